@@ -225,6 +225,20 @@ def test_a_wiped_harness_comes_back_with_its_undos(harness, redis):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize(("later", "left"), [({"other": "1"}, [b"other"]), ({"excuse": "1"}, [b"excuse", b"mood"])])
+def test_undo_broken_takes_back_keys_that_fail_a_check_unless_that_is_mended(harness, redis, later, left):
+    check = 'test "$(redis-cli -u $REDIS_URL mget mood excuse)" != cross'
+    harness.guard({}, f"{POLICY}[[probes]]\nname = 'mood'\nrun = '{check}'\n")
+    redis.set("mood", "cross")
+    events = Watcher(OpenHarness(harness.root), undo_broken=True, settle=0).events(stop := threading.Event())
+    assert next(filter(None, events)).verdict.findings[0].kind == "check"
+    redis.mset(later)
+    stop.set()
+    list(events)
+    assert sorted(redis.keys()) == left
+
+
+@pytest.mark.long
 def test_a_watcher_journals_keys_and_says_once_that_the_server_is_away(harness, monkeypatch):
     monkeypatch.setattr("evoundo.live.servers._PAUSE_WHILE_AWAY", 0.1)
     with RedisDaemon.running() as server:

@@ -8,6 +8,7 @@ from threading import Event
 
 from evoundo.guard import journal
 from evoundo.guard.commit import broken_by
+from evoundo.guard.excerpts import for_probes
 from evoundo.guard.from_git import notice
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.propose import judge
@@ -26,6 +27,7 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import Conflict, EvoUndoError, InputError
 from evoundo.model.proposal import Proposal
 from evoundo.model.run import Run
+from evoundo.model.state import Excerpt, Image
 from evoundo.model.verdict import Finding
 from evoundo.verify import said_in_advance
 from evoundo.verify.checks import syntax_findings
@@ -109,7 +111,11 @@ class Watcher:
         if any(journal.touches(one, address.join(path)) for one in later for path in change.paths):
             return  # the undo would take git's content with it
         without = scan.state.edit({path: change.before.get(path) for path in change.paths})
-        now = Change(without, scan.state)
+        # A check cannot run on an excerpt. It needs the dataset as it is now, with and without the entry's rows.
+        rows = {path: inode for path in change.paths if isinstance(inode := change.after.get(path), Excerpt)}
+        without = for_probes(Change(without, scan.state.edit(rows)), scan, self._harness.policy)[0].before
+        read = [path for path in rows if isinstance(without.get(path), Image)]
+        now = Change(without, scan.state.load(read, scan.read_image))
         findings = list(
             broken_by(self._harness, scan, now, {}, [])
             if "check" in kinds
