@@ -19,7 +19,7 @@ from evoundo.live import Moved, Scan
 from evoundo.model import address, roles
 from evoundo.model.change import Change
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Dataset, Excerpt, File, Image, Inode, State
+from evoundo.model.state import Dataset, Excerpt, Image, Inode, State
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import listed
 from evoundo.planner.moves import Moves, moved, relocate
@@ -115,9 +115,9 @@ class LaterWrites:
     def not_looked_at(self) -> list[str]:
         if self.fault:
             return [self.fault]
-        notes = [
-            f"The rows written to {path} since were not looked at. {why}" for path, why in self._passed_over.items()
-        ]
+        servers = filter(self._scan.scope.attachments.server_at, self._scan.away)
+        unread = {top: "It is away." for top in servers if self.may_matter_to(top)} | self._passed_over
+        notes = [f"The rows written to {path} since were not looked at. {why}" for path, why in unread.items()]
         erased = [commit.entry for commit in self._commits if commit.entry.erased]
         edited = {address.split(e.address)[0] for entry in erased for e in entry.effects if e.change == "modified"}
         unknown = (path for path in edited.difference(self._change.paths) if not address.is_code(path))
@@ -128,11 +128,14 @@ class LaterWrites:
     def may_matter_to(self, data: str) -> bool:
         """Prose decides nothing about a file that it does not name."""
         name = data.rpartition("/")[2].encode(errors="surrogateescape")
-        return any(
-            not roles.may_be_prose(path) or (isinstance(inode, File) and name in inode.content.read())
-            for path in self._change.file_paths
-            for inode in [self._change.after.get(path)]
-        )
+
+        def may_decide(path: str) -> bool:
+            if not roles.may_be_prose(path):
+                return True
+            text = self._change.after.read(path) or b""  # a text file may hold one setting
+            return name in text or bool(text and roles.role_of(path, text.decode(errors="replace")) != "prose")
+
+        return any(map(may_decide, self._change.file_paths))
 
     def datasets_to_watch(self) -> list[str]:
         """Those in which a first later row would be news, and that are cheap to look into."""

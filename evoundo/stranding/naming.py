@@ -52,13 +52,15 @@ class Naming:
         return [text for text in texts if _stem(cause.path) in text]
 
     def _is_renamed_with(self, data: LaterData, cause: Cause) -> bool:
-        """Whether the change swapped the name of this place in a setting, and in the store too."""
-        if cause.role != "settings" or not (old := cause.swaps.get(data.place)):
+        """Whether the change swapped its name into a setting, for another table's or for its own former one."""
+        name = next((one for one in (data.place, *_parts_of_key(data)) if one in cause.swaps), None)
+        if cause.role != "settings" or name is None:
             return False
         then, since = (
             collections_in(data.path, side.get(data.path)) for side in (self._moments.before, self._moments.after)
         )
-        return old in then.keys() - since.keys() and data.place in since
+        old = data.place.replace(name, cause.swaps[name])
+        return old in then and (data.layout == "rows" or (old not in since and data.place in since))
 
     @cached_property
     def _code(self) -> set[str]:
@@ -96,9 +98,8 @@ class Naming:
 
     def _of_the_place(self, data: LaterData, cause: Cause) -> Evidence | None:
         noun = {"rows": "table", "lines": "section"}.get(data.layout, "key")
-        # A program puts the name of a key in Redis together from parts, as in `note:*`.
-        parts = re.split(r"[:*]+", data.place) if noun == "table" else []
-        for name in filter(None, data.place.split("/") if noun == "key" else dict.fromkeys([data.place, *parts])):
+        names = data.place.split("/") if noun == "key" else dict.fromkeys([data.place, *_parts_of_key(data)])
+        for name in filter(None, names):
             if cause.lines_that_bring(name) and not self._is_named(name, data, cause):
                 old = collections_in(data.path, self._moments.undone.get(data.path))
                 idle = [place for place in old if place and cause.takes_away(place.rpartition("/")[2])]
@@ -188,3 +189,8 @@ def _parts(path: str) -> Iterator[str]:
     for name in path.split("/"):
         pieces = (*name.split("."), *re.split(r"[._-]", name), *re.split(r"[._-]", name.partition(".")[0], maxsplit=1))
         yield from (piece for piece in dict.fromkeys(pieces) if len(piece) > 1 and not piece.isdigit())
+
+
+def _parts_of_key(data: LaterData) -> list[str]:
+    """A program puts the name of a key in Redis together from parts, as in `note:*`."""
+    return re.split(r"[:*]+", data.place) if data.layout == "rows" else []

@@ -260,3 +260,17 @@ def test_a_watcher_journals_keys_and_says_once_that_the_server_is_away(harness, 
         server.client().set("back", "1")
         assert addresses(next(events).entry) == ["@cache#back"]
         events.close()
+
+
+@pytest.mark.parametrize(("file", "text"), [("c.yaml", "prefix: {}\n"), ("prefix.txt", "{}\n")])
+def test_keys_under_a_name_from_a_setting_are_stranded_though_no_code_shows_it(harness, redis, monkeypatch, file, text):
+    redis.mset({"note:1": "tea", "note:2": "rye"})
+    guard = harness.guard({file: text.format("note")}, POLICY)
+    id = guard.propose(after={file: text.format("memo")}).id
+    redis.mset({"memo:3": "milk", "memo:4": "eggs"})
+    with monkeypatch.context() as patch:
+        patch.delenv("REDIS_URL")
+        assert "@cache since were not looked at" in " ".join(guard.undo(id, dry_run=True).warnings)
+    with pytest.raises(Conflict) as raised:
+        guard.undo(id)
+    assert [(one.address, one.count) for one in raised.value.stranded] == [("@cache#memo:*", 2)]
