@@ -17,6 +17,7 @@ from evoundo.guard.first_data import first_files, writes_since_it_first_stood
 from evoundo.guard.harness import OpenHarness
 from evoundo.guard.later_data import LaterWrites, accepted_since, files_of, writes_from
 from evoundo.guard.later_moves import IgnoredFiles
+from evoundo.guard.rewind import stores_with_gaps
 from evoundo.guard.undo_answers import sorted_out
 from evoundo.guard.undo_data import DataOutcome, OnStranded, by_its_own_undo, with_later_data
 from evoundo.guard.whole_stores import databases_of, with_whole_databases
@@ -28,6 +29,7 @@ from evoundo.model.errors import MachineError, NoSandbox
 from evoundo.model.plan import Plan
 from evoundo.model.state import Dataset, Folder, Image, State
 from evoundo.model.stranded import Stranded
+from evoundo.model.vector_files import UNJOURNALLED
 from evoundo.planner.later_history import LaterEntry, LaterHistory
 from evoundo.planner.moves import relocate
 from evoundo.sandbox import Sandbox, chosen
@@ -90,11 +92,24 @@ class EntryUndo:
             self.change = Change(before.edit(others), after.edit(others))
         if self.is_part:
             self.away = {top: why for top, why in self.away.items() if top in tops}
+        self._gaps = self._stores_with_gaps()
+        if self._gaps:
+            kinds, sides = planner.vector_stores(self.change), (self.change.before, self.change.after)
+            own = {path: scan.state.get(path) for root in self._gaps for path in kinds[root].paths(root, *sides)}
+            self.change = Change(*(side.edit(own) for side in sides))
         # What the agent wrote under the change is later data, even where it is in the same entry.
         has_plan = is_target and not (self._entry.undone_by_command or only)
         self._first_files = first_files(self._entry, self.change, scan.state, harness.policy) if has_plan else []
         if self._first_files:
             self.change = Change(self.change.before, self.change.after.edit(dict.fromkeys(self._first_files)))
+
+    def _stores_with_gaps(self) -> list[str]:
+        if not (roots := planner.vector_stores(self.change)):
+            return []
+        commits = accepted_since(self._harness.store, self._scan.snapshot, self._entry.id, inclusive=True)
+        history = LaterHistory(self.change.after, self._later())
+        homes = {root: {root, *(one.path for one in history.of(root).versions)} for root in roots}
+        return [root for root in roots if stores_with_gaps(homes[root], commits, self._scan)]
 
     def with_data(
         self,
@@ -163,6 +178,7 @@ class EntryUndo:
         found = [
             *((place, "was a database, of which no copy is kept") for place in self._entry.lost),
             *self.away.items(),
+            *((address.join(root), UNJOURNALLED) for root in self._gaps),
             *((place, IGNORED) for place in (*keys, *files)),
         ]
         return [Obstacle(place, reason, can_restore=False, of=self._entry.id) for place, reason in found]
@@ -234,7 +250,7 @@ class EntryUndo:
             if later == self.history.entries
             else LaterHistory(self.change.after, later, self.history.untracked)
         )
-        if not self._entry.undone_by_command or self.away:
+        if not self._entry.undone_by_command or self.away or self._gaps:
             return self.by_plan(state, on_conflict, history, answers)
         answered: list[Answered] = []
         try:

@@ -9,8 +9,8 @@ from dataclasses import replace
 from evoundo.live import Scan
 from evoundo.model import address
 from evoundo.model.errors import MachineError
-from evoundo.model.state import Dataset, Image, Inode, Readable, Unread
-from evoundo.model.vector_files import HALF, root_among_other_files
+from evoundo.model.state import Dataset, Image, Inode, Readable, Unread, parents
+from evoundo.model.vector_files import HALF, store_of
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.journal import JournalCommit
@@ -35,15 +35,24 @@ def rewind(
                 notes.append(f"{top} is away, or is no longer attached as it was, so it is left as it is.")
             else:
                 changed[path].append(commit)
-    past, inexact = {}, set()
+    past, stores = {}, {path: store_of(path, changed, scan.state) for path in changed}
+    left = stores_with_gaps(set(filter(None, stores.values())), commits, scan)
+    notes += [f"The journal lacks some writes to {root}." for root in sorted(left)]
     for path, history in changed.items():
         past[path], is_exact = _earliest(store, scan, path, history)
         notes += [f"Not all rows of {address.join(path)} can be put back as they were."] * (not is_exact)
-        inexact |= set() if is_exact else {root_among_other_files(path, [path])} - {None}
-    for path in [path for path in past if inexact and root_among_other_files(path, past, scan.state) in inexact]:
-        notes.append(f"So {root_among_other_files(path, changed, scan.state)} is left as it is, not {HALF}.")
-        del past[path]
+        left.update([root] if (root := stores[path]) and not is_exact else [])
+    notes += [f"So {root} is left as it is, not {HALF}." for root in sorted(left)]
+    past = {path: inode for path, inode in past.items() if stores[path] not in left}
     return past, list(dict.fromkeys(notes))
+
+
+def stores_with_gaps(roots: Collection[str], commits: Sequence[JournalCommit], scan: Scan) -> set[str]:
+    """Those vector stores that cannot go back past `commits`: one was erased, or the store was out of view since."""
+    gaps, ids = scan.snapshot.store_gaps or {}, {commit.entry.id for commit in commits}
+    erased = {address.split(one.address)[0] for c in commits if c.entry.erased for one in c.entry.effects}
+    erased |= {root for path in erased if (root := store_of(path, scan.state))}
+    return {root for root in roots if gaps.get(root) in ids or not erased.isdisjoint([root, *parents(root)])}
 
 
 def _earliest(store: Store, scan: Scan, path: str, history: list[JournalCommit]) -> tuple[Inode | None, bool]:

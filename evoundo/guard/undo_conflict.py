@@ -23,7 +23,7 @@ from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset, File
 from evoundo.model.stranded import Stranded
 from evoundo.model.text import listed
-from evoundo.model.vector_files import HALF
+from evoundo.model.vector_files import HALF, UNJOURNALLED
 
 _EXPLAINED = 3
 _CARRY = "--carry to take that data back with it"
@@ -95,6 +95,8 @@ def _in_the_way(
     by_hand = f"Put it back yourself: {shown}."
     if any(preview.undo_of(target.id).away for target in targets):
         by_hand = BRING_IT_BACK
+    if any(HALF in one.reason for one in conflicts):
+        by_hand = "Take the change out with the store's own library."
     if all(target.lost and not preview.undo_of(target.id).change.paths for target in targets):
         return conflicts, "Restore it from a backup of your own."
     if trial.is_stopped_by_merge and cascade is None:
@@ -121,7 +123,7 @@ def _in_the_way(
 
 
 def _what_a_store_gives_up(conflicts: Sequence[Obstacle], cascade: Cascade | None) -> Iterator[str]:
-    if stores := [one for one in conflicts if HALF in one.reason]:
+    if stores := [one for one in conflicts if HALF in one.reason and one.reason != UNJOURNALLED]:
         yield f"{listed([one.address for one in stores], _EXPLAINED)} can only be taken back whole:"
         yield "  --keep-later leaves it as it is now, with the change still in it."
         if all(one.can_restore for one in stores):

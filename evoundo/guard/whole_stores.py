@@ -56,8 +56,6 @@ def with_whole_databases(change: Change, entries: Sequence[Entry], store: Store,
 def _image_at(id: str, root: str, store: Store, scan: Scan, *, inclusive: bool) -> Image | None:
     """Just after that entry or, if `inclusive`, just before it."""
     path, commits = chroma_database(root), accepted_since(store, scan.snapshot, id, inclusive=inclusive)
-    if any(commit.entry.erased and journal.touches(commit.entry, address.join(root)) for commit in commits):
-        return None
     past, doubts = rewind(store, scan, commits, {path})
     if path not in past and isinstance(scan.state.get(path), Dataset):
         past[path] = scan.read_image(path)

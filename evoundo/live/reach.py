@@ -14,12 +14,14 @@ from functools import cache
 
 from evoundo.live.places import TEMPORARY
 from evoundo.live.scan import Scan
+from evoundo.live.store_files import part_out_of_view
 from evoundo.model import address
 from evoundo.model.change import Change, Obstacle
 from evoundo.model.errors import Conflict, MachineError
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import Scope
 from evoundo.model.state import Dataset, File, Folder, Inode, Link, State, content_of, parents
+from evoundo.model.vector_files import HALF, main_file
 from evoundo.resources.table import owner_of
 
 _IGNORED = "is ignored now"
@@ -30,6 +32,7 @@ _OCCUPIED = "holds ignored files"
 _UNSEEN = "has the name of a temporary file, which no scan sees"
 _SPECIAL = "is a pipe or a socket now"
 _SERVER = "is a server, which cannot be replaced or removed"
+_CUT = f"is of a vector store that would be {HALF}, as the policy leaves out"
 _WAYS_ON = {
     _SERVER: "Change what it holds instead.",
     _SPECIAL: "Remove it and try again.",
@@ -49,6 +52,8 @@ def check_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) -> 
         message = f"{obstacle}, so the guard leaves it alone. Nothing was changed."
         if obstacle.reason == _IGNORED:
             raise Conflict([obstacle], message, f"Take it out of `ignore` in {POLICY_FILE} to go on.")
+        if obstacle.reason.startswith(_CUT):
+            raise Conflict([obstacle], message, f"In {POLICY_FILE}, ignore or attach all of the store, or none of it.")
         raise MachineError(message, _WAYS_ON[obstacle.reason])
 
 
@@ -57,6 +62,9 @@ def out_of_reach(scan: Scan, change: Change, untracked: Collection[str] = ()) ->
         return any(path not in untracked for path in _ignored_inside(scan, folder))
 
     yield from _Reach(scan.scope, set(scan.unreadable).__contains__, holds_ignored).obstacles(change)
+    for path in change.paths:
+        if part := part_out_of_view(path, scan.root, scan.scope):
+            yield Obstacle(address.join(path), f"{_CUT} {part}", can_restore=False)
     for path in (path for path in change.paths if path not in change.before):
         with suppress(OSError):
             if stat.S_IFMT(os.lstat(scan.real_path(path)).st_mode) in (stat.S_IFIFO, stat.S_IFSOCK):
@@ -93,6 +101,10 @@ def out_of_an_undos_reach(change: Change, untracked: Mapping[str, Inode | None],
         return is_shut_in or (_lacks(inode, stat.S_IRUSR) and not _is_empty(inode))
 
     found = list(_Reach(scope, is_unreadable, holders.__contains__).obstacles(change.reversed()))
+    cut = {
+        main: path for path in untracked if (main := main_file(path)) and (main in untracked or main in change.after)
+    }
+    found += [Obstacle(address.join(p), f"{_CUT} {cut[m]}") for p in change.paths if cut and (m := main_file(p)) in cut]
     # The undo's sandbox may need an image of every dataset, also of one that the change only shut in.
     folders = {path: inode for path in change.paths if isinstance(inode := change.after.get(path), Folder)}
     shut = tuple(f"{path}/" for path, it in folders.items() if _lacks(it, stat.S_IRUSR) or _lacks(it, stat.S_IXUSR))

@@ -100,8 +100,16 @@ class RowScan:
         return [
             one
             for one in written
-            if root_among_other_files(one, [path]) == root and not is_unsaved_index(one, *records)
+            if root_among_other_files(one, [path], *records) == root and not is_unsaved_index(one, *records)
         ]
+
+    def pass_over(self, path: str) -> None:
+        """Leaves the path as it was last seen, whatever was read of it."""
+        self._walk.pass_over(path)
+        for found in self.before, self.after, self.copies, self.readings:
+            found.pop(path, None)
+        if name := is_dataset(self._old.records.get(path)) and self._old.copies.get(path):
+            self.copies[path], self.readings[path] = name, Reading(resource_of(name).kind, name)
 
     def _is_news(self, path: str) -> bool:
         """A dataset that merely came into view gets a copy, and no entry."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import threading
+import time
 from collections.abc import Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
@@ -18,6 +19,7 @@ from evoundo.live.pacing import Reading, WantedRows
 from evoundo.live.places import Moved, Place, place_of
 from evoundo.live.rows import RowScan, came_into_view, is_judged_with_call, left_out
 from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
+from evoundo.live.store_files import written_since
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
 from evoundo.live.worktrees import Worktrees
@@ -29,7 +31,7 @@ from evoundo.model.errors import InputError, MachineError, ServerAway
 from evoundo.model.policy import POLICY_FILE
 from evoundo.model.scope import STORE, Scope
 from evoundo.model.state import Image, State, Unread, content_of, parents
-from evoundo.model.vector_files import is_unsaved_index
+from evoundo.model.vector_files import is_unsaved_index, store_of
 from evoundo.resources.table import DATASETS
 from evoundo.store import Store
 from evoundo.store.copies import Copies
@@ -180,10 +182,18 @@ def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) ->
     _check_names(root, scope, Attachments())
     with store.objects.writing() as writer:
         empty = Snapshot(store.objects, Listing(b"", store.objects))
-        walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
+        for _ in range(_WALKS):
+            started = time.time()
+            walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
+            if not written_since(started, stores := _stores(walk.records, walk), root, scope):
+                break
         positions = Worktrees(root, scope.attachments, walk.holding_git).positions
         wanted = WantedRows(servers=dict.fromkeys(one.top for one in scope.attachments.servers))
         rows = RowScan(root, store, scope, empty, walk, wanted, writer)
+        unseen = _parts_of(written_since(started, stores, root, scope), walk)
+        for path in unseen:  # so that they later come into view, and are not taken for new
+            rows.pass_over(path)
+            walk.unreadable.add(path)
         head = replace(_seen(empty, walk.records, walk, scope), worktrees=positions, copies=rows.copies).write(writer)
     store.move_head(head)
     rows.save_readings()
@@ -198,20 +208,31 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     trusted = read_stamps(store.folder) if is_same_scope else set()
     git = Worktrees(root, scope.attachments, old.worktrees)
     for _ in range(_WALKS):  # files that were read while git moved would be put down to someone else
+        started = time.time()
         with store.objects.writing() as writer:
             walk = Walk(root, scope, survey, trusted, clock, writer)
         earlier, git = git, Worktrees(root, scope.attachments, walk.holding_git)
-        if earlier.positions == git.positions:
+        stores = _stores({} if walk.records == old.records else _differences(old.records, walk.records), walk)
+        if earlier.positions == git.positions and not written_since(started, stores, root, scope):
             break
     with store.objects.writing() as writer:
         rows = RowScan(root, store, scope, old, walk, wanted, writer)
+    # A vector store that is being saved is left to a later scan, or an undo could go back to half of that save.
+    for path in _parts_of(written_since(started, stores | _stores(rows.after, walk), root, scope), walk):
+        if path in wanted.writing:
+            raise Moved(f"{store_of(path, old.records, walk.records)} is being written to.", "Try again.")
+        rows.pass_over(path)
     entry = from_git = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
     seen = scope.settings.ignore, scope.settings.nested, walk.unreadable, survey.sightings, git.positions
     has_moved = bool(edits) or (old.copies, set(old.left_behind)) != (rows.copies, walk.left_behind)
+    has_moved |= old.store_gaps is None
     if has_moved or (old.ignore, old.nested, set(old.unreadable), old.sightings, old.worktrees) != seen:
         new = replace(_seen(old, edits, walk, scope), worktrees=git.positions, copies=rows.copies)
-        before, after = _worth_an_entry(old, edits, walk, rows, scope)
+        come = (path for path in edits if path not in old.records and store_of(path, walk.records))
+        come_back = _stores((path for path in come if came_into_view(old, path, edits[path])), walk)
+        new = replace(new, store_gaps={**(old.store_gaps or {}), **_last_entries(store, come_back)})
+        before, after = _worth_an_entry(old, edits, walk, rows, scope, _parts_of(come_back, walk))
         files = [path for path in before if not (is_dataset(before[path]) or is_dataset(after[path]))]
         with store.objects.writing() as writer:
             brought, commands = git.brought(old, {p: before[p] for p in files}, {p: after[p] for p in files}, writer)
@@ -282,11 +303,31 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
     }
 
 
-def _worth_an_entry(old: Snapshot, edits: Records, walk: Walk, rows: RowScan, scope: Scope) -> tuple[Records, Records]:
+def _stores(paths: Iterable[str], walk: Walk) -> set[str]:
+    return {root for path in paths if (root := store_of(path, walk.survey.known.records, walk.records))}
+
+
+def _parts_of(stores: Set[str], walk: Walk) -> set[str]:
+    """With the folders above them that have gone."""
+    records = walk.survey.known.records, walk.records
+    parts = {path for side in records if stores for path in side if store_of(path, *records) in stores}
+    return parts | {up for path in parts for up in parents(path) if up not in walk.records}
+
+
+def _last_entries(store: Store, roots: Set[str]) -> dict[str, str]:
+    """For each of these vector stores that an entry has touched, the last that did."""
+    accepted = [entry for entry in (store.entries() if roots else ()) if entry.decision == "accepted"]
+    effects = ((entry.id, effect.address) for entry in reversed(accepted) for effect in entry.effects)
+    return {root: id for id, place in effects for root in roots if address.overlap(place, address.join(root))}
+
+
+def _worth_an_entry(
+    old: Snapshot, edits: Records, walk: Walk, rows: RowScan, scope: Scope, unseen: Set[str]
+) -> tuple[Records, Records]:
     """Both sides of the edits that someone made. What merely came into view or left it is none: undoing that would
     delete a file that nobody created."""
     sides: dict[str, tuple[str | None, str | None]] = {}
-    for path in edits.keys() | rows.after.keys():
+    for path in (edits.keys() | rows.after.keys()) - unseen:
         after = walk.records.get(path)
         before = old.records.get(path)
         if letter_of(before) == letter_of(after) == "d":

@@ -173,7 +173,7 @@ class Walk:
         if record := self._known.get(path):
             self.records[path] = record
         else:
-            del self.records[path]
+            self.records.pop(path, None)
 
     def read_as_file(self, root: Path, path: str, writer: Writer) -> None:
         with place_of(root, self._scope.attachments.real_path("", path)) as place:

@@ -23,12 +23,15 @@ CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"
 class Scope:
     """`is_folder` matters because a pattern that ends in `/` matches only folders."""
 
-    def __init__(self, settings: HarnessSettings | None = None) -> None:
+    def __init__(self, settings: HarnessSettings | None = None, *, cuts_stores: bool = False) -> None:
+        """Earlier releases let `ignore` cut a vector store."""
+        self._cuts_stores = cuts_stores
         self.settings = settings = settings or HarnessSettings()
         self._ignore = path_matcher(settings.ignore)
         self.nested = Nested(settings.nested)
         self.attachments = settings.location.attachments
         self._ignore_in = {one: ignore_inside(one, settings.ignore) for one in self.attachments}
+        self._tables = {one.top for one in self.attachments if one.path.endswith(".lance")}
         self._secret = path_matcher(settings.secrets)
         self.protect = RuleSet(settings.protect, settings.location)
         self.review = RuleSet(settings.review, settings.location)
@@ -54,7 +57,7 @@ class Scope:
 
     def ignored(self, path: str, is_folder: bool = False) -> bool:
         """Volatile: never stored or undone, but a mutation's writes there are carried over."""
-        if deciding := deciding_paths(path):
+        if not self._cuts_stores and (deciding := deciding_paths(path, self._tables)):
             return any(self._is_named(*one) for one in deciding)
         return self._is_named(path, is_folder)
 

@@ -18,6 +18,7 @@ from evoundo.store.records import Listing, Records, blobs_in, inodes_of
 from evoundo.store.sightings import Sighting, attachments_of, sightings_from_json, sightings_to_json
 
 # A commit writes the edits since the last whole listing. With more than this many, it writes a new listing.
+_GAPS = "store-gaps"
 _MAX_EDITS = 200
 
 
@@ -36,6 +37,8 @@ class Snapshot:
     nested: tuple[str, ...] = ()  # the names that the scan looked for in ignored folders
     copies: Mapping[str, str] = field(default_factory=dict)  # the name of the store's copy of each dataset
     left_behind: tuple[str, ...] = ()  # paths at which a dataset is gone, and its companions are not
+    # For each vector store that came back into view, the last entry that had touched it. None from earlier releases.
+    store_gaps: Mapping[str, str] | None = field(default_factory=dict)
 
     @cached_property
     def attachments(self) -> Attachments:
@@ -44,9 +47,9 @@ class Snapshot:
     @cached_property
     def scope(self) -> Scope:
         """Tells what the scan left out."""
-        return Scope(
-            HarnessSettings(ignore=self.ignore, nested=self.nested, location=Location(attachments=self.attachments))
-        )
+        location = Location(attachments=self.attachments)
+        settings = HarnessSettings(ignore=self.ignore, nested=self.nested, location=location)
+        return Scope(settings, cuts_stores=self.store_gaps is None)
 
     @cached_property
     def records(self) -> dict[str, str]:
@@ -81,6 +84,7 @@ class Snapshot:
         data |= {"git-1": {top: astuple(one) for top, one in self.worktrees.items()}} if self.worktrees else {}
         data |= {"copies": self.copies} if self.copies else {}
         data |= {"left": self.left_behind} if self.left_behind else {}
+        data |= {} if self.store_gaps is None else {_GAPS: self.store_gaps}
         return write_commit(writer, "snapshot", Commit(tree, self.journal, [json.dumps(data).encode()]))
 
     @classmethod
@@ -106,4 +110,5 @@ class Snapshot:
             tuple(data.get("nested", ())),
             data.get("copies", {}),
             tuple(data.get("left", ())),
+            data.get(_GAPS),
         )

@@ -10,7 +10,7 @@ from driver import python
 
 import evoundo
 from evoundo.model.content import Content
-from evoundo.resources.sqlite import merge, oracle
+from evoundo.resources.sqlite import merge, oracle, vec0
 
 sqlite_vec = pytest.importorskip("sqlite_vec")
 
@@ -196,6 +196,21 @@ def test_what_was_journalled_without_it_is_undone_whole_or_not_at_all(harness, d
         with suppress(evoundo.Conflict) if way else pytest.raises(evoundo.Conflict, match="cannot be told apart"):
             guard.undo(entry.id, **way)
         assert (rows_in(db), nearest(db)) == now
+
+
+def test_a_python_that_cannot_load_extensions_is_named_as_the_cause():
+    class WithoutExtensions(sqlite3.Connection):
+        enable_load_extension = property()
+
+    with closing(sqlite3.connect(":memory:", factory=WithoutExtensions)) as db:
+        assert "this Python cannot load SQLite extensions" in vec0.load_for(db, [ITEMS])
+
+
+def test_the_undo_of_a_rename_makes_the_table_work_again(harness, db):
+    db.executescript(ITEMS)
+    guard = harness.guard({})
+    guard.undo(outside(guard, db, "ALTER TABLE vec_items RENAME TO other").id)
+    assert nearest(db) == [2, 1]
 
 
 def test_a_table_dropped_without_it_comes_back_without_it(harness, db, tmp_path):

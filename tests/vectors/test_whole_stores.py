@@ -14,6 +14,7 @@ from hooked import Session
 
 import evoundo
 from evoundo.live import pacing
+from evoundo.live.walk import Walk
 
 pytestmark = [
     pytest.mark.long,
@@ -250,3 +251,105 @@ def test_after_a_crash_between_the_index_and_the_rows_the_store_is_whole(agent, 
     assert subprocess.run([sys.executable, "-c", script, harness.root, entry.id]).returncode == 9
     is_undone = memory.guard.log()[-1].kind == "undo"
     assert memory() == (["a", "b"] if is_undone else ["a", "b", "c", "d"])
+
+
+def assert_no_undo_changes(memory, entry, words):
+    records = memory()
+    for way in {}, {"force": True}:
+        with pytest.raises(evoundo.Conflict, match=words):
+            memory.guard.undo(entry.id, **way)
+        assert memory() == records
+
+
+@pytest.mark.parametrize("kind, gap", [("lance", "forgotten"), ("lance", "ignored"), ("chroma", "ignored")])
+def test_no_undo_goes_past_a_write_that_the_journal_lacks(agent, harness, kind, gap):
+    memory = Memory(agent, harness, kind)
+    first, entry = memory.entry("add", "c", "d"), memory.entry("add", "e", "f")
+    if gap == "forgotten":
+        later = memory.entry("add", "g", "h")
+        assert harness.cli("forget", later.id, "--yes").returncode == 0
+    else:
+        harness.write({"evoundo.toml": '[harness]\nignore = ["db/"]\n'})
+        memory.entry("add", "g", "h")
+        harness.write({"evoundo.toml": ""})
+    assert_no_undo_changes(memory, entry, "the journal lacks")
+    harness.cli("restore", first.id, "--yes")
+    assert memory() == [*"abcdefgh"]
+    memory.guard.undo(memory.entry("add", "i", "j").id)
+    assert memory() == [*"abcdefgh"]
+
+
+@both
+def test_what_an_earlier_release_ignored_of_a_store_is_not_deleted(agent, harness, monkeypatch, kind):
+    with monkeypatch.context() as earlier:
+        earlier.setattr("evoundo.model.scope.deciding_paths", lambda *_: [])
+        earlier.setattr("evoundo.store.snapshot._GAPS", "unknown then")
+        memory = Memory(agent, harness, kind, policy='[harness]\nignore = ["*.bin", "data/"]\n')
+        entry = memory.entry("add", "c", "d")
+    memory.guard = evoundo.Guard(harness.root)
+    harness.write({"prompt.md": "Be kind.\n"})
+    upgrade = memory.entry("add", "e", "f")
+    assert_no_undo_changes(memory, entry, "the journal lacks")
+    memory.guard.undo(upgrade.id)
+    assert memory() == [*"abcdef"] and harness.read("prompt.md") == "Be brief.\n"
+
+
+@pytest.mark.parametrize("hidden", ["*.pkl", "*.faiss", "an index", "all but the attached database"])
+def test_a_store_of_which_the_policy_hides_a_part_is_left_alone(agent, harness, hidden):
+    kind, place = "faiss" if "*" in hidden else "chroma", harness.outside / "db" if "attached" in hidden else "db"
+    memory = Memory(agent, harness, kind, place)
+    pattern = next(memory.path.glob("*/header.bin")).parent.name if hidden == "an index" else hidden
+    policy = f'[harness]\nignore = ["{pattern}"]\n' if place == "db" else attach("memory", place / "chroma.sqlite3")
+    harness.write({"evoundo.toml": policy})
+    memory.guard.log()
+    assert_no_undo_changes(memory, memory.entry("add", "c", "d"), HALF)
+
+
+@pytest.mark.parametrize("hidden", ["*.pkl", "*.faiss"])
+def test_a_write_to_such_a_store_is_not_recoverable(agent, harness, hidden):
+    verdict = Memory(agent, harness, "faiss", policy=f'[harness]\nignore = ["{hidden}"]\n').propose("add", "c")
+    assert verdict.recoverability != "recoverable" and HALF in verdict.explain(), verdict.explain()
+
+
+def test_ignore_does_not_cut_into_an_attached_table(agent, harness):
+    place = harness.outside / "db"
+    policy = '[harness]\nignore = ["data/"]\n' + attach("memory", place / "notes.lance")
+    memory = Memory(agent, harness, "lance", place, policy)
+    memory.entry("add", "c")
+    memory("delete", "a")
+    memory.guard.undo(memory.entry("settle").id)
+    assert memory() == ["a", "b", "c"]
+
+
+def test_a_folder_that_is_only_named_like_a_part_of_a_store_is_ordinary(agent, harness):
+    memory = Memory(agent, harness, "chroma", ".")
+    names = "3f2b8a9e-1c4d-4e5f-8a7b-9c0d1e2f3a4b/notes.md", "saved.json", "saved.faiss/notes.md", "a.lance/notes.md"
+    harness.write(dict.fromkeys(names, "1\n"))
+    memory.guard.log()
+    harness.write(dict.fromkeys(names, "2\n"))
+    entry = memory.guard.log()[-1]
+    assert all("#" in place for place in addresses(entry) if "notes" in place) and len(entry.effects) == 4
+    assert not {"chroma.sqlite3", "saved.faiss"} & {*addresses(entry)}
+    memory("add", "c", "d")
+    memory.guard.undo(entry.id)
+    assert memory() == ["a", "b", "c", "d"] and {*map(harness.read, names)} == {"1\n"}
+
+
+@both
+@pytest.mark.parametrize("times", [1, 99], ids=["once", "at each look"])
+def test_a_write_in_the_middle_of_a_scan_is_not_journalled_in_halves(agent, harness, monkeypatch, kind, times):
+    memory, enter, written = Memory(agent, harness, kind), Walk._enter, []
+    memory.entry("add", "c", "d")
+
+    def enter_and_write(walk, root, folder):
+        enter(walk, root, folder)
+        if folder.endswith("/data") if kind == "lance" else folder.startswith("db/"):
+            if len(written) < times:
+                written.append(memory("add", f"x{len(written)}", f"y{len(written)}"))
+            walk._folders += ["db/notes.lance/_versions"] * (kind == "lance")  # so the manifest is seen after its data
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Walk, "_enter", enter_and_write)
+        memory.guard.log()
+    memory.guard.undo(memory.guard.log()[-1].id)
+    assert memory() == ["a", "b", "c", "d"] and memory("add", "e") == ["a", "b", "c", "d", "e"]

@@ -51,7 +51,9 @@ class ChromaStore(VectorStoreKind):
     def tree(self, state: State, root: str) -> Tree:
         start = self.path(root, "/")
         marked = [start + CHROMA_DATABASE]  # its indexes are found without the database too
-        paths = (path for path in state if path.startswith(start) and root_among_other_files(path, marked) == root)
+        paths = (
+            path for path in state if path.startswith(start) and root_among_other_files(path, marked, state) == root
+        )
         return {f"/{path.removeprefix(start)}": state[path] for path in paths}
 
     def same(self, one: Unit | None, other: Unit | None) -> bool:
