@@ -6,7 +6,7 @@ import os
 import stat
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,7 +19,7 @@ from evoundo.live.pacing import Reading, WantedRows
 from evoundo.live.places import Moved, Place, place_of
 from evoundo.live.rows import RowScan, came_into_view, is_judged_with_call, left_out
 from evoundo.live.stamps import read_stamps, stamp_of, write_stamps
-from evoundo.live.store_files import written_since
+from evoundo.live.store_files import last_entries, parts_of, stores_among, written_since
 from evoundo.live.survey import Survey
 from evoundo.live.walk import Walk
 from evoundo.live.worktrees import Worktrees
@@ -185,12 +185,12 @@ def first_scan(root: Path, store: Store, scope: Scope, clock: os.stat_result) ->
         for _ in range(_WALKS):
             started = time.time()
             walk = Walk(root, scope, Survey(scope.attachments, empty, clock.st_ctime_ns), set(), clock, writer)
-            if not written_since(started, stores := _stores(walk.records, walk), root, scope):
+            if not written_since(started, stores := stores_among(walk.records, walk), root, scope):
                 break
         positions = Worktrees(root, scope.attachments, walk.holding_git).positions
         wanted = WantedRows(servers=dict.fromkeys(one.top for one in scope.attachments.servers))
         rows = RowScan(root, store, scope, empty, walk, wanted, writer)
-        unseen = _parts_of(written_since(started, stores, root, scope), walk)
+        unseen = parts_of(written_since(started, stores, root, scope), walk)
         for path in unseen:  # so that they later come into view, and are not taken for new
             rows.pass_over(path)
             walk.unreadable.add(path)
@@ -212,15 +212,16 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
         with store.objects.writing() as writer:
             walk = Walk(root, scope, survey, trusted, clock, writer)
         earlier, git = git, Worktrees(root, scope.attachments, walk.holding_git)
-        stores = _stores({} if walk.records == old.records else _differences(old.records, walk.records), walk)
+        stores = stores_among({} if walk.records == old.records else _differences(old.records, walk.records), walk)
         if earlier.positions == git.positions and not written_since(started, stores, root, scope):
             break
     with store.objects.writing() as writer:
         rows = RowScan(root, store, scope, old, walk, wanted, writer)
     # A vector store that is being saved is left to a later scan, or an undo could go back to half of that save.
-    for path in _parts_of(written_since(started, stores | _stores(rows.after, walk), root, scope), walk):
-        if path in wanted.writing:
-            raise Moved(f"{store_of(path, old.records, walk.records)} is being written to.", "Try again.")
+    busy = written_since(started, stores | stores_among(rows.after, walk), root, scope)
+    if busy and (in_the_way := busy & stores_among(wanted.writing, walk)):
+        raise Moved(f"{min(in_the_way)} is being written to.", "Try again when it is quiet.")
+    for path in parts_of(busy, walk):
         rows.pass_over(path)
     entry = from_git = None
     edits = {} if walk.records == old.records else _differences(old.records, walk.records)
@@ -230,9 +231,9 @@ def scan(root: Path, store: Store, scope: Scope, clock: os.stat_result, note: st
     if has_moved or (old.ignore, old.nested, set(old.unreadable), old.sightings, old.worktrees) != seen:
         new = replace(_seen(old, edits, walk, scope), worktrees=git.positions, copies=rows.copies)
         come = (path for path in edits if path not in old.records and store_of(path, walk.records))
-        come_back = _stores((path for path in come if came_into_view(old, path, edits[path])), walk)
-        new = replace(new, store_gaps={**(old.store_gaps or {}), **_last_entries(store, come_back)})
-        before, after = _worth_an_entry(old, edits, walk, rows, scope, _parts_of(come_back, walk))
+        come_back = stores_among((path for path in come if came_into_view(old, path, edits[path])), walk)
+        new = replace(new, store_gaps={**(old.store_gaps or {}), **last_entries(store, come_back)})
+        before, after = _worth_an_entry(old, edits, walk, rows, scope, parts_of(come_back, walk))
         files = [path for path in before if not (is_dataset(before[path]) or is_dataset(after[path]))]
         with store.objects.writing() as writer:
             brought, commands = git.brought(old, {p: before[p] for p in files}, {p: after[p] for p in files}, writer)
@@ -301,24 +302,6 @@ def _differences(old: dict[str, str], new: dict[str, str]) -> Records:
         **dict.fromkeys(old.keys() - new.keys()),
         **{p: record for p, record in new.items() if old.get(p) != record},
     }
-
-
-def _stores(paths: Iterable[str], walk: Walk) -> set[str]:
-    return {root for path in paths if (root := store_of(path, walk.survey.known.records, walk.records))}
-
-
-def _parts_of(stores: Set[str], walk: Walk) -> set[str]:
-    """With the folders above them that have gone."""
-    records = walk.survey.known.records, walk.records
-    parts = {path for side in records if stores for path in side if store_of(path, *records) in stores}
-    return parts | {up for path in parts for up in parents(path) if up not in walk.records}
-
-
-def _last_entries(store: Store, roots: Set[str]) -> dict[str, str]:
-    """For each of these vector stores that an entry has touched, the last that did."""
-    accepted = [entry for entry in (store.entries() if roots else ()) if entry.decision == "accepted"]
-    effects = ((entry.id, effect.address) for entry in reversed(accepted) for effect in entry.effects)
-    return {root: id for id, place in effects for root in roots if address.overlap(place, address.join(root))}
 
 
 def _worth_an_entry(

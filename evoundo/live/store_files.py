@@ -1,19 +1,48 @@
-"""What the disk shows of a vector store, and no state does: that it is being saved, or has parts out of view."""
+"""A vector store on the disk: its files in a scan, and whether it is being saved or partly out of view."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from glob import escape, glob
 from pathlib import Path
 
+from evoundo.live.walk import Walk
+from evoundo.model import address
 from evoundo.model.scope import Scope
-from evoundo.model.vector_files import CHROMA_DATABASE, CHROMA_SAVED, FAISS_ENDINGS, chroma_database, main_file
+from evoundo.model.state import parents
+from evoundo.model.vector_files import (
+    CHROMA_DATABASE,
+    CHROMA_SAVED,
+    FAISS_ENDINGS,
+    chroma_database,
+    main_file,
+    store_of,
+)
+from evoundo.store import Store
 
 _QUIET = 0.2  # seconds without a write, after which a save counts as finished
 _TICK = 0.01  # a file's times come from a clock that lags by up to this
+
+
+def stores_among(paths: Iterable[str], walk: Walk) -> set[str]:
+    return {root for path in paths if (root := store_of(path, walk.survey.known.records, walk.records))}
+
+
+def parts_of(stores: Set[str], walk: Walk) -> set[str]:
+    """With the folders above them that have gone."""
+    records = walk.survey.known.records, walk.records
+    parts = {path for side in records if stores for path in side if store_of(path, *records) in stores}
+    return parts | {up for path in parts for up in parents(path) if up not in walk.records}
+
+
+def last_entries(store: Store, roots: Set[str]) -> dict[str, str]:
+    """For each of these vector stores that an entry has touched, the last that did."""
+    accepted = [entry for entry in (store.entries() if roots else ()) if entry.decision == "accepted"]
+    effects = ((entry.id, effect.address) for entry in reversed(accepted) for effect in entry.effects)
+    return {root: id for id, place in effects for root in roots if address.overlap(place, address.join(root))}
 
 
 def written_since(start: float, stores: Iterable[str], root: Path, scope: Scope) -> set[str]:
