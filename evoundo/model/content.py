@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 from evoundo.model.time_limit import check_time
 
+_HASHED = 4 << 20  # larger contents are few, and slow to read
+
 
 class Content:
     """Immutable bytes. Two contents are equal when their bytes are, wherever each is kept."""
@@ -75,7 +77,7 @@ class Content:
         return self.id == other.id
 
     def __hash__(self) -> int:
-        return hash(self.id)
+        return hash(self.size if self.size > _HASHED else self.id)
 
     def __reduce__(self) -> tuple[type[Content], tuple[bytes]]:
         return Content, (self.read(),)
