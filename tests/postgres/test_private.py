@@ -1,13 +1,15 @@
 """The private copy. One live database and one private server serve most tests, since each takes a second to start."""
 
 import os
+import re
 import shutil
+import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from servers import Database
+from servers import Database, program
 
 from evoundo.model.errors import MachineError
 from evoundo.model.server import Server, ServerRun
@@ -28,6 +30,10 @@ SCHEMA = r"""
     INSERT INTO agent.tags VALUES (1, 'a'), (1, 'a'), (2, 'b');
     CREATE FUNCTION agent.quietly() RETURNS void LANGUAGE plpgsql AS $$BEGIN
         DELETE FROM billing; EXCEPTION WHEN OTHERS THEN NULL; END$$;
+    CREATE FUNCTION agent.deny() RETURNS void LANGUAGE plpgsql AS $$BEGIN
+        RAISE insufficient_privilege USING HINT = 'Ask first.'; END$$;
+    CREATE TABLE agent.audit (line text);
+    REVOKE DELETE ON agent.audit FROM CURRENT_USER;
     CREATE TABLE billing (card text, id serial);
     INSERT INTO billing VALUES ('4111');
 """
@@ -68,6 +74,9 @@ def copy(postgres_daemon):
         SCHEMA
         + "ALTER ROLE CURRENT_USER SET search_path = agent, public; ALTER ROLE CURRENT_USER SET TimeZone = 'Asia/Tokyo'"
     )
+    live.admin("CREATE ROLE copy_reader; CREATE TABLE agent.theirs (id int); GRANT ALL ON agent.theirs TO PUBLIC")
+    live.admin("CREATE ROLE copy_owner; ALTER TABLE agent.theirs OWNER TO copy_owner")
+    live.admin("CREATE VIEW agent.seen AS SELECT 1; ALTER VIEW agent.seen OWNER TO copy_owner")
     with closing(Copy(live, only=("agent",))) as copy:
         yield copy
 
@@ -90,6 +99,7 @@ def test_it_holds_what_the_live_server_holds(copy):
     [
         [NOTES, "CREATE TEMP TABLE t AS SELECT * FROM notes", "ANALYZE notes", "VACUUM notes"],
         ["SELECT 1 / 0", "SELECT * FROM absent", "INSERT INTO tags VALUES (99, 'x')", "SELEC"],
+        ["SELECT deny()", "DELETE FROM audit", "LISTEN changes", "SELECT pg_advisory_lock(1)", "VACUUM ANALYZE"],
         ["CREATE EXTENSION IF NOT EXISTS vector", "CREATE INDEX IF NOT EXISTS near ON notes (id)"],
         ["DO $$BEGIN CREATE EXTENSION IF NOT EXISTS vector; EXCEPTION WHEN OTHERS THEN NULL; END$$"],
         ["BEGIN", "DELETE FROM notes", "ROLLBACK", "UPDATE notes SET body = body"],
@@ -111,6 +121,7 @@ def test_a_command_that_changes_nothing_gives_the_loaded_image(copy, statements)
         "INSERT INTO plans (t) VALUES ('{a}')",
         "DROP TABLE tags; DROP INDEX near",
         "DROP TABLE notes CASCADE",
+        "DO $$BEGIN IF to_regrole('copy_reader') IS NOT NULL THEN GRANT SELECT ON notes TO copy_reader; END IF; END$$",
         "CREATE TABLE t (a varchar(5) NOT NULL CHECK (a IN ('x', 'y'))); ALTER TABLE t RENAME TO u; "
         "GRANT ALL ON tags TO PUBLIC",
     ],
@@ -137,6 +148,10 @@ def test_an_ordinary_change_is_collected_and_leaves_nothing_for_the_next_run(cop
         "CREATE EXTENSION file_fdw",
         "CREATE EXTENSION no_such_extension",
         "DROP EXTENSION vector CASCADE",
+        "DROP SCHEMA public CASCADE",
+        "SET ROLE copy_reader",
+        "SELECT * FROM pg_authid",
+        "DO $$BEGIN EXECUTE 'CREATE ' || 'ROLE helper'; EXCEPTION WHEN OTHERS THEN RAISE; END$$",
         "ALTER SYSTEM SET work_mem = '1MB'",
         "COPY notes TO PROGRAM 'cat > leak'",
         "COPY notes TO '{folder}/leak'",
@@ -194,6 +209,9 @@ def test_a_table_outside_only_is_named_with_the_way_on(copy, statement):
         ("CREATE EXTENSION hstore", "hstore"),
         ("CREATE TABLE public.elsewhere (id int)", "elsewhere"),
         ("SELECT pg_notify('changes', 'x')", "NOTIFY"),
+        ("DROP VIEW seen", "agent.seen, which another role owns"),
+        ("DROP TABLE theirs", "agent.theirs, which another role owns"),
+        ("SELECT count(pg_advisory_xact_lock(n)) FROM generate_series(1, 999999) n", "out of shared memory"),
         ("REFRESH MATERIALIZED VIEW total", "refreshed"),
         ("SELECT setval('notes_id_seq', 1)", "notes_id_seq"),
         ('CREATE COLLATION plain FROM "C"', "plain"),
@@ -241,6 +259,13 @@ def test_a_sequence_outside_only_is_named_too(copy):
     ]
 
 
+def test_a_dump_has_nothing_of_the_guard(copy):
+    copy.private.load(copy.image)
+    dump = subprocess.run([program("pg_dump"), copy.sql.url], capture_output=True, text=True, check=True).stdout
+    assert "CREATE INDEX near" in dump and not re.search("evoundo_log|TO evoundo|billing AS", dump)
+    assert copy.private.collect(rehearse=True) == ServerRun(copy.image)
+
+
 def test_a_session_that_is_still_open_is_ended_and_rolled_back(copy):
     copy.private.load(copy.image)
     with closing(psycopg.connect(copy.sql.url)) as connection:
@@ -283,13 +308,15 @@ def test_initdb_runs_once_and_its_archive_may_be_damaged(postgres_daemon, state_
     assert first != identity() == identity()
 
 
-def test_rows_of_any_size_and_key_are_loaded(postgres):
+def test_rows_of_any_size_and_key_and_under_row_security_are_loaded(postgres):
     postgres("""
         CREATE TABLE t (id bigint PRIMARY KEY, body text); CREATE TABLE one (body text); CREATE TABLE empty (id int);
         INSERT INTO t SELECT n * n * n, repeat('é', CASE n % 500 WHEN 0 THEN 99999 ELSE n END)
         FROM generate_series(-900, 900) n;
         INSERT INTO t VALUES (-9223372036854775808, NULL), (9223372036854775807, '');
-        INSERT INTO one VALUES (''), (NULL), (E'\\\\.'), (E'a\\n\\\\.\\nb')""")
+        INSERT INTO one VALUES (''), (NULL), (E'\\\\.'), (E'a\\n\\\\.\\nb');
+        ALTER TABLE one ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
+    postgres.admin(f"ALTER ROLE {postgres.url.rpartition('/')[2]} BYPASSRLS")
     with closing(Copy(postgres)) as copy:
         copy.private.load(copy.image)
         for query in ("TABLE t ORDER BY id", "TABLE one", "TABLE empty"):

@@ -61,7 +61,7 @@ class PostgresCluster:
     def __init__(self, original: OriginalDatabase, user: str, database: str) -> None:
         self._original, self._user, self._database = original, user, database
         self._password = secrets.token_hex(16)
-        self._roles, self._is_used = {user}, False
+        self._roles, self._is_used = {*original.roles, user, _ADMIN, FIRST_ROLE}, False
         self.programs = find(original.major)
         self.differences: dict[str, None] = {}  # from the live server, as phrases
         if self.programs.major != original.major:
@@ -118,10 +118,7 @@ class PostgresCluster:
         if not was_used:
             return self._session
         with suppress(psycopg.Error):
-            self.admin.execute(f"DROP OWNED BY {', '.join(map(quote, self._roles))} CASCADE")
-            for role in self._roles - {self._user}:
-                self.admin.execute(f"DROP ROLE {quote(role)}")
-            self._roles = {self._user}
+            self.admin.execute(f"DROP OWNED BY {quote(self._user)} CASCADE")
             self._grant()
             if self.catalogs.facts() == self._empty:
                 return self._session
@@ -130,8 +127,8 @@ class PostgresCluster:
         return self.only_session()
 
     def add_roles(self, names: Iterable[str]) -> None:
-        """Such as those that grants and policies name. Nobody can act as one."""
-        for name in set(names) - self._roles - {_ADMIN, FIRST_ROLE}:
+        """Those that an image names, and the live server no longer has. Nobody can act as one."""
+        for name in set(names) - self._roles:
             with suppress(psycopg.errors.ReservedName):
                 self.admin.execute(f"CREATE ROLE {quote(name)}")
                 self._roles.add(name)
@@ -160,6 +157,9 @@ class PostgresCluster:
         with closing(self._connect(FIRST_ROLE, "template1")) as db:
             db.execute(f"CREATE ROLE {_ADMIN} SUPERUSER LOGIN PASSWORD '{self._password}'")
             db.execute(f"ALTER ROLE {FIRST_ROLE} NOLOGIN")
+            # A migration may grant something to a role, perhaps only if that exists.
+            others = set(self._original.roles) - {self._user, _ADMIN, FIRST_ROLE}
+            db.execute("".join(f"CREATE ROLE {quote(name)};" for name in others))
 
     def _make_database(self) -> None:
         name, original = quote(self._database), self._original
@@ -167,9 +167,8 @@ class PostgresCluster:
             db.execute("REVOKE ALL ON DATABASE template1 FROM PUBLIC")
             for old in {name, "postgres"}:
                 db.execute(f"DROP DATABASE IF EXISTS {old} WITH (FORCE)")
-            db.execute(f"DROP ROLE IF EXISTS {', '.join(map(quote, self._roles))}")
-            self._roles = {self._user}
-            db.execute(f"CREATE ROLE {quote(self._user)} LOGIN")
+            db.execute(f"DROP ROLE IF EXISTS {quote(self._user)}")
+            db.execute(f"CREATE ROLE {quote(self._user)} LOGIN" + " BYPASSRLS" * original.sees_all_rows)
             create = f"CREATE DATABASE {name} TEMPLATE template0 ENCODING {literal(original.encoding)}"
             create += " STRATEGY file_copy" * (self.programs.major >= 15)
             for locale in (original.locale, {"LOCALE": "C.UTF-8"}, {}):
@@ -184,11 +183,12 @@ class PostgresCluster:
         self.admin = self._connect(_ADMIN)
         self.admin.execute("SET standard_conforming_strings = on")
         for schema in self._schemas - {"pg_catalog"}:
-            self.admin.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)}")
+            self.admin.execute(f"CREATE SCHEMA IF NOT EXISTS {quote(schema)} AUTHORIZATION pg_database_owner")
         self._install_extensions()
         # A query fails as soon as it names a composite type, whatever columns it asks for.
-        for table in original.outside:
-            self.admin.execute(f"CREATE TYPE {'.'.join(map(quote, table))} AS ()")
+        # `pg_dump` leaves out what belongs to an extension.
+        for table in (".".join(map(quote, table)) for table in original.outside):
+            self.admin.execute(f"CREATE TYPE {table} AS (); ALTER EXTENSION plpgsql ADD TYPE {table}")
         self.admin.execute(log.LOG_REFRESHES)
         self.catalogs = Catalogs(self.admin)
         self._grant()

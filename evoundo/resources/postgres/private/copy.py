@@ -106,7 +106,7 @@ class PrivatePostgres:
         message = f"The command did something in this database that EvoUndo cannot take back: {fault}."
         hint = _GAP_HINT + " A new table must be named in `only` in evoundo.toml." * bool(server.only)
         gap = Finding("missing-evidence", address.join(server.top), message, hint=hint) if fault else None
-        if attempts.notifiers:
+        if attempts.notifiers and not gap:
             notes.append(f"The notifications that triggers in {server.top} sent reach no listener of the live server.")
         return ServerRun(content, tuple(attempts.escapes), gap, tuple(notes))
 
@@ -180,6 +180,8 @@ class PrivatePostgres:
             fault = f"it changed {listed(altered, 3)}" if altered else None
         elif wound_back := counters.wound_back(loaded.content, content):
             fault = f"it set the sequence {listed(wound_back, 3)} back"
+        elif altered and (theirs := _gone_of_other_owners(loaded.content, content)):
+            fault = f"it dropped or renamed the {min(theirs, key=len)}, which another role owns"
         elif rehearse or altered:  # only a rehearsal tells whether the image holds all of a change to the catalogs
             fault = self._rehearsed(session, loaded, content, facts, notes)
         self._held = content if census == loaded.census and not fault else None
@@ -225,12 +227,21 @@ def _is_defined_alike(one: Content, other: Content) -> bool:
     return (old.tables, old.objects) == (new.tables, new.objects)
 
 
+def _gone_of_other_owners(before: Content, after: Content) -> list[str]:
+    """On the copy they are the command's own, so no rehearsal shows whether they would return to their owners."""
+    old = schema_of(before).objects.keys()
+    gone = {name for _, name in old - schema_of(after).objects.keys()}
+    return [name for kind, name in old if kind == "owner" and {name, name.partition(" ")[2]} & gone]
+
+
 def _unseen_effect(loaded: LoadedImage, attempts: LoggedAttempts, *, has_written: bool) -> str | None:
     """Why the command would have done more, or something else, on the live server."""
     objects = loaded.baseline.catalog.objects.values()
     triggers = [_bare(made) for made in objects if made.kind == "function" and "RETURNS trigger" in made.sql]
     if any(not any(name.search(caller) for name in triggers) for caller in attempts.notifiers):
         return "it sent a notification (NOTIFY), which no listener of the live server would get"
+    if attempts.shortage:
+        return f"a statement failed on its private copy that may work on the live server ({attempts.shortage})"
     if attempts.has_refreshed:
         return "it refreshed a materialized view"
     for made, reason in loaded.unmade:

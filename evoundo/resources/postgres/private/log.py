@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice, pairwise
+from itertools import islice
 from pathlib import Path
 
 from evoundo.model import address
@@ -30,7 +30,8 @@ LOG_REFRESHES = """
     CREATE FUNCTION pg_catalog.evoundo_log() RETURNS event_trigger LANGUAGE plpgsql
     AS $$BEGIN RAISE LOG 'refreshed'; END$$;
     CREATE EVENT TRIGGER evoundo_log ON ddl_command_end WHEN TAG IN ('REFRESH MATERIALIZED VIEW')
-    EXECUTE FUNCTION pg_catalog.evoundo_log()
+    EXECUTE FUNCTION pg_catalog.evoundo_log();
+    ALTER EXTENSION plpgsql ADD EVENT TRIGGER evoundo_log -- so that `pg_dump` leaves it out
 """
 _MOST = 20
 _LONGEST = 1 << 20
@@ -44,6 +45,8 @@ _NOT_COPIED = re.compile(
 _OF_AN_EXTENSION = re.compile(
     r'(type|function|operator|access method|schema|language|relation "(pg_|\w+\.)).* does not exist|.*\bextension '
 )
+_RAISED = re.compile(r"PL/pgSQL function .* at RAISE\n")
+_DENIED = re.compile(r"permission denied for (?:table|view) (.*)\n")
 _CALLER = re.compile(r"PL/pgSQL function (.*) line ")
 # An error that PL/pgSQL catches is never logged, so the text of such a block is all that there is to go by.
 _BLOCK = re.compile(
@@ -71,13 +74,14 @@ class LoggedAttempts:
     may_need_extension: bool = False
     notifiers: set[str] = field(default_factory=set)  # for each NOTIFY, the functions that led to it
     has_refreshed: bool = False
+    shortage: str = ""  # an error that the machine caused, such as a full disk
 
 
 def attempts_in(log: Path, called: Iterable[str], server: Server, original: OriginalDatabase) -> LoggedAttempts:
     """`called` has the source of each function that has run."""
     caught = (escape for code in called for escape in _in_block(code, server, original))
     found = LoggedAttempts(dict.fromkeys(islice(caught, _MOST)))
-    for (state, level, text), following in pairwise(chain(_entries(log), [("", "", "")])):
+    for state, level, text, context in _messages(log):
         escapes: list[Finding] = []
         found.may_need_extension |= level == "ERROR" and bool(_OF_AN_EXTENSION.match(text))
         if level == "LOG" and (block := _BLOCK.search(text)):
@@ -85,17 +89,31 @@ def attempts_in(log: Path, called: Iterable[str], server: Server, original: Orig
         elif level == "LOG":
             found.has_refreshed |= text == "refreshed\n"
         elif level == "DEBUG" and text.startswith("Async_Notify("):
-            found.notifiers.add(" ".join(_CALLER.findall(following[2] if following[1] == "CONTEXT" else "")))
-        elif level not in ("NOTICE", "WARNING", "ERROR", "FATAL"):
+            found.notifiers.add(" ".join(_CALLER.findall(context)))
+        elif level not in ("NOTICE", "WARNING", "ERROR", "FATAL") or _RAISED.match(context):
             continue
+        elif state.startswith(("53", "58")) and not _NOT_COPIED.match(text):
+            found.shortage = text.splitlines()[0]
         elif state in ("42809", "42501") and (tables := [one for one in original.outside if _is_named(one[1], text)]):
             escapes += (_outside(table, server) for table in tables)
-        elif (state in _REFUSALS and "row-level security" not in text) or _NOT_COPIED.match(text):
+        elif (state in _REFUSALS and not _is_refused_live(text, original)) or _NOT_COPIED.match(text):
             escapes.append(_beyond(text.splitlines()[0][:200], server))
         elif " does not exist" in text and len(found.undefined) < 1000:
             found.undefined.append(text)
         found.escapes |= dict.fromkeys(escapes[: _MOST - len(found.escapes)])
     return found
+
+
+def _messages(log: Path) -> Iterator[tuple[str, str, str, str]]:
+    """Each with the context in which it arose, if it has one."""
+    message, context = ("", "", ""), ""
+    for entry in _entries(log):
+        if entry[1] == "CONTEXT":
+            context = entry[2]
+        elif entry[1] not in ("DETAIL", "HINT", "QUERY"):
+            yield *message, context
+            message, context = entry, ""
+    yield *message, context
 
 
 def _entries(log: Path) -> Iterator[tuple[str, str, str]]:
@@ -112,6 +130,11 @@ def _entries(log: Path) -> Iterator[tuple[str, str, str]]:
                 if not (entry := line):
                     return
             is_continued = bool(line) and not line.endswith("\n")
+
+
+def _is_refused_live(message: str, original: OriginalDatabase) -> bool:
+    denied = _DENIED.fullmatch(message)
+    return denied[1] in original.restricted if denied else "row-level security" in message
 
 
 def _is_named(table: str, message: str) -> bool:

@@ -35,6 +35,12 @@ _RELATIONS = """
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e')
     GROUP BY 1, 2
 """
+_ROLE = """
+    SELECT rolsuper OR rolbypassrls, ARRAY(SELECT rolname::text FROM pg_roles WHERE rolname !~ '^pg_'),
+        ARRAY(SELECT DISTINCT relname::text FROM pg_class c, unnest('{INSERT,UPDATE,DELETE,TRUNCATE}'::text[]) wanted
+            WHERE c.oid >= 16384 AND relkind IN ('r', 'p', 'v') AND NOT has_table_privilege(c.oid, wanted))
+    FROM pg_roles WHERE rolname = current_user
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +52,9 @@ class OriginalDatabase:
     extensions: dict[str, str]  # the schema of each
     outside: list[tuple[str, str]]  # the schema and name of each table, view and sequence that `only` leaves out
     may_add_code: bool
+    sees_all_rows: bool  # whatever row security says
+    roles: list[str]
+    restricted: list[str]  # the tables that the live server does not let the role write to as it likes
 
 
 def original_of(server: Server) -> OriginalDatabase:
@@ -61,7 +70,8 @@ def original_of(server: Server) -> OriginalDatabase:
         ]
         extensions = dict(db.execute(_EXTENSIONS).fetchall())
         major, may_add_code = db.info.server_version // 10000, refusals.may_add_code(db, server.only)
-        return OriginalDatabase(major, encoding, _locale(row), settings, extensions, outside, may_add_code)
+        role = db.execute(_ROLE).fetchall()[0]
+        return OriginalDatabase(major, encoding, _locale(row), settings, extensions, outside, may_add_code, *role)
 
 
 def _locale(row: dict[str, Any]) -> dict[str, str]:
