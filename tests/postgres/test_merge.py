@@ -41,6 +41,11 @@ MERGES = {
         put("jsonb_set(value - 'rules', '{limits,n}', '1.1')", 2021),
         put("jsonb_set(value, '{limits,m}', '1e3')", 2022),
     ),
+    "a list": (
+        STORE,
+        put("""value || '{"rules": ["a", "b"]}'""", 2021),
+        put("""jsonb_insert(value, '{rules,-1}', '{"n": 1.50, "é": "\\n"}', true)""", 2022),
+    ),
     "rows with no key": (LOG, "UPDATE log SET level = 'x' WHERE line = 'a'", "DELETE FROM log WHERE line = 'b'"),
     "a column with a default": (NOTES, "ALTER TABLE notes ADD rank real NOT NULL DEFAULT 0.5", NEW_NOTE),
     "a column with the time": (
@@ -48,6 +53,14 @@ MERGES = {
         "ALTER TABLE notes ADD created_at timestamptz NOT NULL DEFAULT now(), ADD updated_at timestamp DEFAULT now()",
         NEW_NOTE,
     ),
+    "columns that Postgres fills": (
+        NOTES,
+        """ALTER TABLE notes ADD seen timestamp DEFAULT (now() AT TIME ZONE 'utc'), ADD day date DEFAULT CURRENT_DATE,
+            ADD u uuid DEFAULT gen_random_uuid(), ADD n serial, ADD i int GENERATED ALWAYS AS IDENTITY,
+            ADD tags text[] DEFAULT ARRAY['a']""",
+        NEW_NOTE,
+    ),
+    "a later column that Postgres fills": (NOTES, NEW_NOTE, "ALTER TABLE notes ADD i int GENERATED ALWAYS AS IDENTITY"),
     "a new key": (LOG, "ALTER TABLE log ADD id serial PRIMARY KEY", "DELETE FROM log WHERE line = 'b'"),
     "a dropped key": (
         NOTES,
@@ -85,12 +98,34 @@ CONFLICTS = {
         "store/agent,self was changed again",
         put("""value || '{"new": 1}'""", 2022),
     ),
-    "an array": (
-        STORE,
-        put("""value || '{"rules": ["a", "b"]}'""", 2021),
-        put("""value || '{"rules": ["a", "b", "c"]}'""", 2022),
+    "a list of numbers": (
+        STORE + put("""value || '{"v": [1, 2]}'""", 2020),
+        put("""value || '{"v": [3, 2]}'""", 2021),
+        put("""value || '{"v": [3, 4]}'""", 2022),
         "store/agent,self was changed again",
         "",
+    ),
+    "an item": (
+        STORE,
+        put("""value || '{"rules": ["a", {"id": 1}]}'""", 2021),
+        put("""value || '{"rules": ["c", "a", {"id": 1, "n": 2}]}'""", 2022),
+        "store/agent,self was changed again",
+        put("""value || '{"rules": ["c", "a"]}'""", 2022),
+    ),
+    "a time that went back": (STORE, put("value", 2021), put("value", 2010), "store/agent,self was changed again", ""),
+    "a text that SQLite takes for a number": (
+        NOTES + "ALTER TABLE notes ADD n int;",
+        "ALTER TABLE notes ALTER n TYPE text",
+        "UPDATE notes SET n = '007' WHERE id = 1",
+        "notes/.n holds a later value that does not fit integer",
+        None,
+    ),
+    "a later generated column": (
+        NOTES,
+        "ALTER TABLE notes ALTER score TYPE numeric(9,2)",
+        "ALTER TABLE notes ADD twice numeric GENERATED ALWAYS AS (score * 2) STORED",
+        "notes/.score is used by notes/.twice",
+        None,
     ),
     "an edited row with no key": (
         LOG,
@@ -132,7 +167,7 @@ CONFLICTS = {
     "later values": (
         NOTES,
         "ALTER TABLE notes ADD n serial",
-        NEW_NOTE,
+        "INSERT INTO notes (id, body, n) VALUES (9, 'later', 100)",
         "notes/.n holds later values, which would be lost with it",
         NEW_NOTE,
     ),
@@ -140,7 +175,7 @@ CONFLICTS = {
         NOTES,
         "ALTER TABLE notes DROP body",
         "INSERT INTO notes DEFAULT VALUES",
-        "notes does not fit what is there now (NOT NULL constraint failed: notes.body)",
+        "notes has a later row with no value for the required column body, which would return",
         None,
     ),
     "a value that would be rounded": (
@@ -239,6 +274,22 @@ def test_a_conflict_names_its_place_and_has_ways_on(memory, name):
     assert mismatches(expected or now, memory.state()) == []
 
 
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("created_at timestamptz DEFAULT now()", "now() - interval '1 hour'"),
+        ("created_at timestamptz DEFAULT now()", "now() + interval '1 week'"),
+        ("created_at timestamptz DEFAULT now()", "date_trunc('second', now()) + interval '1 hour'"),
+        ("run uuid DEFAULT gen_random_uuid()", "'017c963c-f432-4bc8-a8fc-e4e2b0fc5f8b'"),
+    ],
+)
+def test_a_chosen_value_is_not_taken_for_the_default(memory, column, value):
+    memory.reset(NOTES)
+    change, name = memory.change(f"ALTER TABLE notes ADD {column}"), column.split()[0]
+    memory.sql(f"INSERT INTO notes (body, {name}) VALUES ('a', {value}), ('b', {value})")
+    assert [one.address for one in memory.undo(change)] == [f"{TOP}#notes/.{name}"]
+
+
 def test_each_row_takes_its_own_answer(memory):
     memory.reset(NOTES)
     change = memory.change("UPDATE notes SET body = 'changed'")
@@ -317,3 +368,7 @@ def test_merged_jsonb_is_the_text_that_postgres_prints(memory):
 def test_a_renamed_key_never_ends_with_two_names(now):
     merged = jsonb.merge('{"new": 1}', '{"old": 1}', now)
     assert merged.clashes and merged.kept == now
+
+
+def test_a_key_that_was_moved_down_is_not_taken_for_gone():
+    assert jsonb.merge('{"a": {}, "x": 1}', '{"a": {}}', '{"a": {"x": 1}}').clashes

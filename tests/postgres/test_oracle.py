@@ -12,7 +12,7 @@ from evoundo.model.run import Run
 from evoundo.model.scope import Scope
 from evoundo.model.state import Image
 from evoundo.resources.postgres import image
-from evoundo.resources.postgres.merge import jsonb
+from evoundo.resources.postgres.merge import defaults, jsonb
 from evoundo.resources.postgres.merge.objects import PostgresObjectMerge
 from evoundo.resources.sqlite.merge.rows import Rows
 from evoundo.verify import verify
@@ -34,9 +34,11 @@ SCHEMA = """
 ROWS = """
     INSERT INTO users (mail, name, nick, during) VALUES ('a@b', 'Ann', 'ann', '[1,2)'), ('c@d', 'Bob', 'bob', '[3,4)');
     INSERT INTO notes (author, body, stars, mood, data, v, ip)
-        SELECT id, 'by ' || name, 3, 'calm', '{"tone": "calm", "limits": {"n": 1.10}}', '[1,2,3]', '::1' FROM users;
+        SELECT id, 'by ' || name, 3, 'calm', '{"tone": "calm", "rules": ["a"], "limits": {"n": 1.10}}',
+            '[1,2,3]', '::1' FROM users;
     INSERT INTO log VALUES ('a', now()), ('a', now());"""
 EDIT_JSON = """UPDATE notes SET data = data || '{"tone": "rude"}', updated_at = now() WHERE id = 1"""
+ADD_ITEM = """UPDATE notes SET data = data || '{"rules": ["a", "b"]}' WHERE id = 1"""
 ON_ANY = {
     "insert": "INSERT INTO notes (body) VALUES ('new'); INSERT INTO users (mail) VALUES ('e@f')",
     "new table": "CREATE TYPE k AS ENUM ('x'); CREATE TABLE t (id serial PRIMARY KEY, k k, n bigint REFERENCES notes)",
@@ -50,6 +52,7 @@ ON_ANY = {
 ON_ROWS = {
     "update": "UPDATE notes SET body = 'new', v = '[0,0,1]'; UPDATE users SET nick = 'x', name = name || 'y'",
     "jsonb": EDIT_JSON,
+    "list": ADD_ITEM,
     "delete": "DELETE FROM notes WHERE id = 2; DELETE FROM log",
     "upsert": """INSERT INTO users (id, mail) SELECT id, 'x@y' FROM users UNION SELECT gen_random_uuid(), 'z@y'
         ON CONFLICT (id) DO UPDATE SET mail = excluded.mail""",
@@ -122,6 +125,10 @@ def old_cell(base, target, now):
     return jsonb.MergedValue(target, target, [])
 
 
+def old_list(texts, on_conflict):
+    return texts[1], False
+
+
 def without_objects(self, old, new, final):
     pass
 
@@ -134,6 +141,8 @@ def all_rows(self, row):
     ("sql", "fault", "place"),
     [
         (EDIT_JSON, (jsonb, "merge", old_cell), "notes/1"),
+        (ADD_ITEM, (jsonb, "_merged_items", old_list), "notes/1"),
+        (ON_ANY["new column"], (defaults, "recogniser", lambda *_: None), "notes/.u"),
         ("CREATE INDEX by_body ON notes (body)", (PostgresObjectMerge, "_merge", without_objects), "index:by_body"),
         ("INSERT INTO log VALUES ('b')", (Rows, "delete", all_rows), "log"),
     ],

@@ -14,6 +14,10 @@ from evoundo.resources.postgres.image import PostgresColumn, PostgresObject
 
 _TOKEN = re.compile(r"""'((?:[^']|'')*)'::regclass|('(?:[^']|'')*'|"(?:[^"]|"")*"|\d+\.\d+|[\w$]+|::|[<>]=|<>|\S)""")
 _GROUPS = {"materialized view": "view", "enum": "type", "domain": "type", "sequence owner": "sequence"}
+_NOW = re.compile(
+    r"(timezone\('\w+'::text, |\()?(now\(\)|\w+_timestamp\(\)|(CURRENT_|LOCAL)(TIMESTAMP|DATE)(\(\d\))?)"
+    r"( AT TIME ZONE '\w+'::text)?\)?"
+)
 _BY_NAME = ("index", "view", "materialized view", "trigger")
 
 
@@ -55,10 +59,10 @@ def _name(name: str) -> str:
 
 def made_by_default(column: PostgresColumn) -> str | None:
     """SQLite's expression for a default that is the time or a random id, with the text that Postgres would print."""
-    is_now = column.default in ("now()", "CURRENT_TIMESTAMP", "clock_timestamp()")
-    if is_now and column.type.startswith("timestamp"):
-        return "datetime('now')" + " || '+00'" * column.type.endswith(" with time zone")
-    if (column.type, column.default) == ("uuid", "gen_random_uuid()"):
+    if _NOW.fullmatch(column.default) and column.type.startswith(("timestamp", "date")):
+        zone = " || '+00'" * column.type.endswith(" with time zone")
+        return "date('now')" if column.type == "date" else f"datetime('now'){zone}"
+    if column.type == "uuid" and re.fullmatch(r"(gen_random_uuid|uuidv4|\w+\.uuid_generate_v4)\(\)", column.default):
         digits = [f"substr(hex(randomblob(6)), 1, {count})" for count in (8, 4, 3, 3, 12)]
         return f"lower(printf('%s-%s-4%s-8%s-%s', {', '.join(digits)}))"
     return None

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterable
 
 from evoundo.resources.postgres import image
-from evoundo.resources.postgres.image import PostgresObject, PostgresSchema, quote
+from evoundo.resources.postgres.image import PostgresColumn, PostgresObject, PostgresSchema, quote
 from evoundo.resources.postgres.merge.comparison import PostgresComparison, place_of
 from evoundo.resources.postgres.statements import bare, tokens
 from evoundo.resources.sqlite.merge.attempt import EditAttempt
@@ -33,17 +33,21 @@ def furthest(sequence: PostgresObject, values: Iterable[int | None]) -> int | No
     return (min if _falls(sequence) else max)((value for value in values if value is not None), default=None)
 
 
+def feeds(sequence: PostgresObject, table: str, column: PostgresColumn) -> bool:
+    if sequence.kind != "identity":
+        return column.default == f"nextval({image.literal(sequence.name)}::regclass)"
+    words = tokens(sequence.sql)
+    return (sequence.relation, bare(words[words.index("ADD") - 1])) == (table, image.unescaped(column.name))
+
+
 def past_its_rows(db: sqlite3.Connection, sequence: PostgresObject, schema: PostgresSchema) -> list[int | None]:
     """For each column that takes its values, the first that lies beyond those of the rows."""
-    words, default = tokens(sequence.sql), f"nextval({image.literal(sequence.name)}::regclass)"
-    identity = (sequence.relation, bare(words[words.index("ADD") - 1])) if sequence.kind == "identity" else None
     query = "SELECT min({}) - 1 FROM {}" if _falls(sequence) else "SELECT max({}) + 1 FROM {}"
     return [
         db.execute(query.format(quote(column.name), quote(table))).fetchone()[0]
         for table, columns in schema.tables.items()
         for column in columns
-        if column.type in image.INTEGERS
-        and (column.default == default or (table, image.unescaped(column.name)) == identity)
+        if column.type in image.INTEGERS and feeds(sequence, table, column)
     ]
 
 

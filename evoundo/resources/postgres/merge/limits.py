@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 
 from evoundo.resources.postgres.conditions import condition_of
-from evoundo.resources.postgres.image import PostgresSchema, quote
+from evoundo.resources.postgres.image import PostgresSchema, quote, unescaped
 from evoundo.resources.postgres.merge.comparison import place_of
-from evoundo.resources.postgres.statements import tokens
+from evoundo.resources.postgres.statements import bare, tokens
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import TablePair
@@ -54,7 +54,11 @@ def _breaches(
     then, wanted = ({column.name: column.type for column in side.tables.get(pair.name, ())} for side in (was, target))
     for name, type in (column[:2] for column in columns if not column.generated):
         column, label = places.of_column(pair.name, name), type.removeprefix("public.")
-        if (is_retyped := then.get(name, type) != type) or _is_relabelled(type, was, final):
+        is_retyped = then.get(name, type) != type
+        for other in (c for c in columns if is_retyped and c.generated and c in was.tables[pair.name]):
+            if unescaped(name) in map(bare, tokens(other.generated)):
+                yield column, f"is used by {places.of_column(pair.name, other.name)}", None
+        if is_retyped or _is_relabelled(type, was, final):
             row = next((row for row in rows.select() if not _fits(row.cells[name], type, final)), None)
             if row and is_retyped:
                 yield column, f"holds a later value that does not fit {label}", row

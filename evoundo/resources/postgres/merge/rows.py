@@ -1,23 +1,27 @@
-"""Where the rows of Postgres merge otherwise than SQLite's: JSONB, times of the last write, and rows with no key."""
+"""Where the rows of Postgres merge otherwise than SQLite's: JSONB, times, defaults, and rows with no key."""
 
 from __future__ import annotations
 
 import json
 import re
 import sqlite3
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
-from evoundo.resources.postgres.image import PostgresColumn, columns_in, literal, quote
-from evoundo.resources.postgres.merge import jsonb
+from evoundo.resources.postgres.image import INTEGERS, PostgresColumn, columns_in, literal, quote, schema_in
+from evoundo.resources.postgres.merge import defaults, jsonb
 from evoundo.resources.postgres.statements import made_by_default
+from evoundo.resources.sqlite.merge import places
+from evoundo.resources.sqlite.merge.attempt import Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange
 from evoundo.resources.sqlite.merge.row_merge import RowCopies, RowMerge
 from evoundo.resources.sqlite.merge.rows import Row
 from evoundo.resources.sqlite.merge.sql import Value
 
 _LAST_WRITE = re.compile(r"(?i)(last_?|date_)?(updated?|modified|changed|edited|written)(_?(at|on|time))?|mtime")
-_MADE = re.compile(r"(?i)(date_?)?(created?|inserted|added)(_?(at|on|time))?")
+_WHOLE = re.compile(r"0|-?[1-9][0-9]*|(0|-?[1-9][0-9]{0,14})\.0+")
 _MOST_SEARCHED = 20_000_000
 
 
@@ -39,21 +43,62 @@ class PostgresRowMerge(RowMerge):
         return columns_in(table.sql) if table else []
 
     @cached_property
-    def _clocks(self) -> set[str]:
-        """The columns that the target lacks, and in which Postgres notes by itself when a row was written."""
-        kept = {*(self.pair.new.columns if self.pair.new else ()), *self.pair.perhaps_renamed}
-        timed = (c.name for c in self._columns if c.type.startswith("timestamp") and made_by_default(c))
-        return {name for name in timed if name not in kept and (_LAST_WRITE.fullmatch(name) or _MADE.fullmatch(name))}
+    def _defaults(self) -> dict[str, Callable[[Value], bool]]:
+        """For the columns that the target lacks: whether a value is one that Postgres filled in by itself."""
+        pair, found = self.pair, {}
+        kept = {*(pair.new.columns if pair.new else ()), *pair.perhaps_renamed}
+        going = [column for column in self._columns if column.name not in kept and not column.generated]
+        if not going:
+            return {}
+        now = schema_in(self.attempt.db)
+        for column in going:
+            name, base, earlier = quote(column.name), pair.rows[0], (None, None)
+            if base and column.name in base.table.columns:
+                earlier = pair.db.execute(f"SELECT min({name}), max({name}) FROM {base.source}").fetchone()
+            if is_default := defaults.recogniser(now, pair.name, column, earlier):
+                found[column.name] = is_default
+        return found
 
     def run(self) -> None:
         super().run()
-        # Such a column goes from later rows too. The table that holds it now is on its way to the new definition.
-        is_clear = not any(place.startswith(f"{self.pair.place}/") for place in self.attempt.conflicts)
-        for name in self._clocks.intersection(self.pair.columns).difference(self.frozen) if is_clear else ():
-            self.attempt.db.execute(f"UPDATE {self.rows.source} SET {quote(name)} = NULL")
+        if self.pair.redefined and self.pair.new:
+            self._blank_defaults()
+            self._bar_misfits(columns_in(self.pair.new.sql))
+
+    def _blank_defaults(self) -> None:
+        """Without the change, later rows would not have those values. So they do not hold its columns back."""
+        if any(place.startswith(f"{self.pair.place}/") for place in self.attempt.conflicts):
+            return
+        for column in self._columns:
+            name, source = quote(column.name), self.rows.source
+            if column.name in self._defaults and column.name in self.pair.columns and column.name not in self.frozen:
+                self.attempt.db.create_function("is_default", 1, self._defaults[column.name])
+                # Rows that share a random id were given it.
+                shared = f"SELECT {name} FROM {source} WHERE {name} NOT NULL GROUP BY 1 HAVING count(*) > 1"
+                is_own = f"{name} NOT IN ({shared})" if column.type == "uuid" else "1"
+                self.attempt.db.execute(f"UPDATE {source} SET {name} = NULL WHERE is_default({name}) AND {is_own}")
+
+    def _bar_misfits(self, wanted: list[PostgresColumn]) -> None:
+        """The rows are still staged. Once they are in the table, SQLite has made 7 of '007'."""
+        types = {column.name: column.type for column in self._columns}
+        for column in (column for column in wanted if column.name in self.rows.table.columns):
+            name, place = column.name, places.of_column(self.pair.name, column.name)
+            if name not in types and column.required and name not in self.frozen and not made_by_default(column):
+                place, rows = self.pair.place, self.rows.select(f"{quote(name)} IS NULL")
+                reason = f"has a later row with no value for the required column {name}, which would return"
+            elif column.type in INTEGERS and types.get(name, "integer") not in INTEGERS and self.attempt.wants(place):
+                rows = self.rows.select(f"{quote(name)} NOT NULL")
+                rows = (row for row in rows if not _WHOLE.fullmatch(str(row.cells[name])))
+                reason = f"holds a later value that does not fit {column.type}"
+            else:
+                continue
+            if misfits := [*islice(rows, 1)]:
+                self.attempt.bar(place, reason, None, None, misfits[0])
+                raise Retry
 
     def _holds(self, now: Row, old: Row) -> bool:
-        return super()._holds(Row({name: one for name, one in now.cells.items() if name not in self._clocks}), old)
+        filled = {name for name, is_default in self._defaults.items() if is_default(now.cells.get(name))}
+        return super()._holds(Row({name: one for name, one in now.cells.items() if name not in filled}), old)
 
     def _insert(self, change: RowChange, row: Row) -> None:
         later = {c.name: made_by_default(c) for c in self._columns if c.name not in row.cells}
@@ -71,8 +116,8 @@ class PostgresRowMerge(RowMerge):
             base, target, mine = (row.cells.get(name) for row in (old, new, now))
             if not isinstance(mine, str) or not isinstance(target, str | None) or mine in (base, target):
                 continue
-            if _LAST_WRITE.fullmatch(name) and (self._types.get(name, "")[:9] == "timestamp" or name in self._clocks):
-                times[name] = max(mine, target or "")
+            if self._is_later_write(name, mine, base, target):
+                times[name] = mine
             elif self._types.get(name) == "jsonb" and isinstance(base, str) and target:
                 values[name] = jsonb.merge(base, target, mine)
         rest = Row(new.cells | {name: old.cells[name] for name in (*times, *values)})
@@ -85,6 +130,13 @@ class PostgresRowMerge(RowMerge):
         if is_all_back and place in attempt.obstacles and attempt.restores(place):
             cells |= {name: new.cells[name] for name in times}  # nothing of the later write is left
         return {name: value for name, value in cells.items() if value != now.cells[name]}
+
+    def _is_later_write(self, name: str, now: str, *earlier: Value) -> bool:
+        """Whether the cell only says when the row was last written. Such a time does not go back."""
+        is_time = any(column.name == name and column.type.startswith("timestamp") for column in self._columns)
+        is_typed = name in self._types or name in self._defaults
+        is_later = any(now > time for time in earlier if isinstance(time, str))
+        return is_time and is_typed and is_later and bool(_LAST_WRITE.fullmatch(name))
 
     def _keyless_gone(self, change: RowChange, old: Row, copies: RowCopies) -> None:
         """Postgres moves a row when it is edited, so only its values can tell what became of it."""

@@ -10,12 +10,13 @@ from typing import Any
 from evoundo.model.draw import Draw
 from evoundo.model.drift import Aim, Edit
 from evoundo.resources.postgres import image
+from evoundo.resources.postgres.documents import JsonNumber, parsed, printed
 from evoundo.resources.postgres.image import COUNTERS, OBJECTS, PostgresColumn, PostgresObject
 from evoundo.resources.postgres.oracle import values
 from evoundo.resources.postgres.oracle.rows import PostgresRows
-from evoundo.resources.postgres.statements import bare, label, tokens
+from evoundo.resources.postgres.statements import bare, label, made_by_default, tokens
 from evoundo.resources.sqlite.oracle.drift import DatabaseDrifts
-from evoundo.resources.sqlite.oracle.rows import Cells, Statement, update
+from evoundo.resources.sqlite.oracle.rows import Cells, DatabaseRows, Statement, update
 from evoundo.resources.sqlite.oracle.tables import StoredTable, opened, place, quoted
 
 _TYPES = ("schema", "extension", "enum", "domain", "type")
@@ -65,24 +66,38 @@ class PostgresDrifts(DatabaseDrifts):
         edit = self._new_row(table, list(table.columns), self.new.rows[table.name], draw)
         return edit and Edit(edit.words, self.path, without.inode, edit.mutated)
 
+    def _unnamed(self, world: DatabaseRows, table: StoredTable, draw: Draw) -> Cells:
+        """Postgres puts a time or a random id into a column that the mutation added."""
+        cells, old = Cells(), self.old.columns.get(table.name, {})
+        for name, column in self.new.columns[table.name].items() if world is self.new else ():
+            if name not in old and made_by_default(column):
+                times = (row[name] for row in self.new.rows[table.name] if row[name])
+                is_id = column.type == "uuid"
+                cells[name] = self._fresh(draw, table, name) if is_id else max(times, default=values.past(column.type))
+        return cells
+
     def _sibling_key(
         self, table: StoredTable, column: str, edited: list[tuple[Cells, Cells]], draw: Draw
     ) -> Edit | None:
-        """A key that the mutation left alone is added, changed or removed, as a store such as LangGraph's writes it."""
+        """A key that the mutation left alone is added, changed or removed. A list that it grew gains an item."""
         old, new = draw.pick(edited)
-        documents = [values.parsed(row[column]) for row in (old, new)]
-        if not (shared := list(values.objects_in_both(*documents))):
+        sides = [parsed(row[column]) for row in (old, new)]
+        if not (shared := list(values.objects_in_both(*sides))):
             return None
         one, other = draw.pick(shared)
-        alike = [key for key in one if key in other and values.printed(one[key]) == values.printed(other[key])]
-        key, value = draw.pick([draw.word(), *alike[:2]]), draw.pick([draw.word(), values.JsonNumber("1.10"), None])
+        alike = [key for key in one if key in other and printed(one[key]) == printed(other[key])]
+        key, value = draw.pick([draw.word(), *alike[:2]]), draw.pick([draw.word(), JsonNumber("1.10"), None])
         for side in one, other:
             side[key] = value
             if value is None and key in alike:
                 del side[key]
+        item = draw.word()
+        for lists in ((one[key], other[key]) for one, other in shared for key in one if key in other):
+            for items in lists if values.has_grown(*lists) else ():
+                items.append(item)
         is_stamped = "updated_at" in old.keys() & new.keys() and "updated_at" in self._free(table, ["updated_at"])
         stamp = {"updated_at": self._fresh(draw, table, "updated_at")} if is_stamped else {}
-        mine, theirs = (update(table, old, {column: values.printed(document), **stamp}) for document in documents)
+        mine, theirs = (update(table, old, {column: printed(document), **stamp}) for document in sides)
         return self._both(f"{self._at(table, old)} has another key in {column}", mine, theirs)
 
     def _types(self, table: StoredTable, column: str) -> set[str]:

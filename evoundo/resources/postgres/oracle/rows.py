@@ -37,7 +37,6 @@ class PostgresRows(DatabaseRows):
         self.bound: dict[str, list[list[str]]] = {name: [] for name in self.tables}
         self.distinct: dict[str, list[list[str]]] = {name: [] for name in self.tables}
         for name, columns in self.schema.tables.items():
-            self.clocks[name] = set()
             self.required[name] -= {column.name for column in columns if made_by_default(column)}
             failing = (c for c in columns if c.generated and (c.required or _MAY_FAIL.search(c.generated)))
             self.bound[name] += [self._named(name, column.generated) for column in failing]

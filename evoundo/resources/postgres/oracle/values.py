@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evoundo.model.draw import Draw
+from evoundo.resources.postgres.documents import parsed, printed
 
 TEXTS = re.compile(r"text|\w+\.citext|character varying(?:\((\d+)\))?")
 LARGEST = {"smallint": 1 << 15, "integer": 1 << 31, "bigint": 1 << 63}
@@ -50,24 +50,17 @@ def made_up(draw: Draw, type: str, held: Sequence[Any]) -> Any:
     }.get(re.sub(r"(?<=timestamp)\(\d\)", "", type))
 
 
-class JsonNumber(str):
-    """As it was written."""
+def past(type: str) -> str:
+    """What a clock once showed, in a column of this type."""
+    time = " 12:00:00" + ".5" * ("(0)" not in type) + "+00" * type.endswith(" with time zone")
+    return "2020-01-01" + time * (type != "date")
 
 
-def parsed(text: str) -> Any:
-    try:
-        return json.loads(text, parse_int=JsonNumber, parse_float=JsonNumber) if text.count("{") < 5000 else None
-    except RecursionError:
-        return None
-
-
-def printed(value: Any) -> str:
-    if isinstance(value, dict):
-        keys = sorted(sorted(value, key=str.encode), key=lambda key: len(key.encode()))
-        return "{" + ", ".join(f"{printed(key)}: {printed(value[key])}" for key in keys) + "}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(printed, value))}]"
-    return value if isinstance(value, JsonNumber) else json.dumps(value, ensure_ascii=False)
+def has_grown(old: Any, new: Any) -> bool:
+    """Whether a list of texts or objects has gained items at its end."""
+    if not (isinstance(old, list) and isinstance(new, list) and len(old) < len(new)):
+        return False
+    return printed(new[: len(old)]) == printed(old) and all(type(item) in (str, dict) for item in new)
 
 
 def objects_in_both(one: Any, other: Any) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:

@@ -224,12 +224,16 @@ class DatabaseDrifts:
 
     def _new_row(self, table: StoredTable, shared: list[str], steady: list[Cells], draw: Draw) -> Edit | None:
         for row in self._rows(draw, table, shared, steady) if shared else ():
-            # An FTS row needs an unused rowid too, and a clock in one world's column would be no part of the edit.
+            # An FTS row needs an unused rowid too.
             row |= {"rowid": 10**9 + draw.number(0, 999)} if table.module.startswith("fts") else {}
-            mine, theirs = (insert(table, dict.fromkeys(w.clocks[table.name]) | row) for w in (self.old, self.new))
+            mine, theirs = (insert(table, self._unnamed(w, table, draw) | row) for w in (self.old, self.new))
             if edit := self._both(f"{self._at(table)} gains a row", mine, theirs):
                 return edit
         return None
+
+    def _unnamed(self, world: DatabaseRows, table: StoredTable, draw: Draw) -> Cells:
+        """For the columns that a new row leaves out. A clock in one world's column would be no part of the edit."""
+        return dict.fromkeys(world.clocks[table.name])
 
     def _row_of_new_shape(self, old: StoredTable, table: StoredTable, draw: Draw) -> Edit | None:
         """A row as the mutated harness would write it. The world without the mutation could not take it."""
