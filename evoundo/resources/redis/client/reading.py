@@ -19,6 +19,7 @@ _READS: dict[str, tuple[str | int, ...]] = {
     "zset": ("ZRANGE", 0, -1, "WITHSCORES"),
 }
 _BATCH, _TRIES = 200, 5
+_SORTED = 100_000  # names at a time. Images whose rows lie in order are compared much faster.
 # Counting a HyperLogLog writes the count into its header, so the header is read as saying "not counted".
 _SKETCHES, _NOT_COUNTED = ("HYLL\0\0\0\0", "HYLL\1\0\0\0"), b"\0\0\0\0\0\0\0\x80"
 
@@ -26,10 +27,13 @@ _SKETCHES, _NOT_COUNTED = ("HYLL\0\0\0\0", "HYLL\1\0\0\0"), b"\0\0\0\0\0\0\0\x80
 def read_all(link: RedisLink) -> Iterator[tuple[str, RedisKey | None]]:
     """Those that are attached. One may come twice."""
     for pattern in link.server.only or ["*"]:
-        cursor = ""
+        cursor, names = "", []
         while cursor != "0":
-            cursor, names = link.ask("SCAN", cursor or "0", "MATCH", pattern, "COUNT", 1000)
-            yield from read_keys(link, names)
+            cursor, found = link.ask("SCAN", cursor or "0", "MATCH", pattern, "COUNT", 1000)
+            names += found
+            if cursor == "0" or len(names) >= _SORTED:
+                yield from read_keys(link, sorted(names))
+                names = []
 
 
 def read_keys(link: RedisLink, names: Sequence[str]) -> Iterator[tuple[str, RedisKey | None]]:
