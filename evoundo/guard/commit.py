@@ -150,7 +150,7 @@ def rebased(
         raise Conflict(outcome.conflicts)
     made = Change(state, outcome.state)
     old, change = (planner.tracked_part(one, harness.scope) for one in (verification.change, made))
-    if old.paths and not change.paths:
+    if old.paths and verification.verdict.effects and not change.paths:
         raise Conflict([Obstacle(verification.verdict.effects[0].address, "was given this same change meanwhile")])
     if clashes := name_clashes(harness, change, verification.untracked):
         raise Conflict([Obstacle(place, reason) for place, reason in clashes.items()])

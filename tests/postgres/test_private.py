@@ -99,6 +99,8 @@ def test_it_holds_what_the_live_server_holds(copy):
     [
         [NOTES, "CREATE TEMP TABLE t AS SELECT * FROM notes", "ANALYZE notes", "VACUUM notes"],
         ["SELECT 1 / 0", "SELECT * FROM absent", "INSERT INTO tags VALUES (99, 'x')", "SELEC"],
+        ["VACUUM FULL notes", "DELETE FROM tags WHERE note = 2", "INSERT INTO tags VALUES (2, 'b')"],
+        ["BEGIN", "INSERT INTO notes DEFAULT VALUES", "ROLLBACK"],
         ["SELECT deny()", "DELETE FROM audit", "LISTEN changes", "SELECT pg_advisory_lock(1)", "VACUUM ANALYZE"],
         ["CREATE EXTENSION IF NOT EXISTS vector", "CREATE INDEX IF NOT EXISTS near ON notes (id)"],
         ["DO $$BEGIN CREATE EXTENSION IF NOT EXISTS vector; EXCEPTION WHEN OTHERS THEN NULL; END$$"],
@@ -209,6 +211,7 @@ def test_a_table_outside_only_is_named_with_the_way_on(copy, statement):
         ("CREATE EXTENSION hstore", "hstore"),
         ("CREATE TABLE public.elsewhere (id int)", "elsewhere"),
         ("SELECT pg_notify('changes', 'x')", "NOTIFY"),
+        ("SELECT setval('notes_id_seq', 99)", "notes_id_seq"),
         ("DROP VIEW seen", "agent.seen, which another role owns"),
         ("DROP TABLE theirs", "agent.theirs, which another role owns"),
         ("SELECT count(pg_advisory_xact_lock(n)) FROM generate_series(1, 999999) n", "out of shared memory"),

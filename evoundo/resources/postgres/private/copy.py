@@ -99,7 +99,9 @@ class PrivatePostgres:
                 raise lack
             notes = [f"The private copy of {server.top} had {what}." for what in self._cluster.differences]
             try:
-                content, fault = self._changes(session, loaded, notes, rehearse=rehearse and not attempts.escapes)
+                content, fault = self._changes(
+                    session, loaded, attempts, notes, rehearse=rehearse and not attempts.escapes
+                )
             except psycopg.ProgrammingError as error:  # as when the role has taken a right from itself
                 content, fault = loaded.content, f"what it left cannot be read: {reason_of(error)}"
         fault = fault or _unseen_effect(loaded, attempts, has_written=content is not loaded.content)
@@ -160,7 +162,7 @@ class PrivatePostgres:
         return made.kind in ("extension", "owner")
 
     def _changes(
-        self, session: Session, loaded: LoadedImage, notes: list[str], *, rehearse: bool
+        self, session: Session, loaded: LoadedImage, attempts: LoggedAttempts, notes: list[str], *, rehearse: bool
     ) -> tuple[Content, str | None]:
         """The new image, and why it is no evidence, if it is none. It adds to `notes`."""
         catalogs, last = self._cluster.catalogs, loaded.baseline.image
@@ -174,6 +176,12 @@ class PrivatePostgres:
         content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline, known=known).content
         facts = loaded.facts if census == loaded.census else catalogs.facts(census)
         altered, fault = differing(loaded.facts, facts), None
+        is_rewritten = content is not loaded.content and PostgresResource().merger.same(loaded.content, content)
+        if is_rewritten:
+            # No edit is made for counters alone. That loses nothing if only a refused row took a number.
+            moved = schema_of(content).counters.items() - schema_of(loaded.content).counters.items()
+            restarted = [*restarted, *(name for name, _ in moved if attempts.names_a_counter)]
+            content = loaded.content
         if content is loaded.content:
             altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
             altered += [f"the sequence {name}" for name in restarted]
@@ -184,7 +192,7 @@ class PrivatePostgres:
             fault = f"it dropped or renamed the {min(theirs, key=len)}, which another role owns"
         elif rehearse or altered:  # only a rehearsal tells whether the image holds all of a change to the catalogs
             fault = self._rehearsed(session, loaded, content, facts, notes)
-        self._held = content if census == loaded.census and not fault else None
+        self._held = content if census == loaded.census and not (fault or is_rewritten) else None
         return content, fault
 
     def _rehearsed(

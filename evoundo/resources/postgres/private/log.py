@@ -47,6 +47,7 @@ _OF_AN_EXTENSION = re.compile(
 )
 _RAISED = re.compile(r"PL/pgSQL function .* at RAISE\n")
 _DENIED = re.compile(r"permission denied for (?:table|view) (.*)\n")
+_COUNTER = re.compile(r"(?i)\b(?:(?:setval|nextval)\s*\(|RESTART\b)")
 _CALLER = re.compile(r"PL/pgSQL function (.*) line ")
 # An error that PL/pgSQL catches is never logged, so the text of such a block is all that there is to go by.
 _BLOCK = re.compile(
@@ -74,6 +75,7 @@ class LoggedAttempts:
     may_need_extension: bool = False
     notifiers: set[str] = field(default_factory=set)  # for each NOTIFY, the functions that led to it
     has_refreshed: bool = False
+    names_a_counter: bool = False
     shortage: str = ""  # an error that the machine caused, such as a full disk
 
 
@@ -84,6 +86,7 @@ def attempts_in(log: Path, called: Iterable[str], server: Server, original: Orig
     for state, level, text, context in _messages(log):
         escapes: list[Finding] = []
         found.may_need_extension |= level == "ERROR" and bool(_OF_AN_EXTENSION.match(text))
+        found.names_a_counter |= level == "LOG" and bool(_COUNTER.search(text))
         if level == "LOG" and (block := _BLOCK.search(text)):
             escapes += _in_block(text[block.end() :], server, original)
         elif level == "LOG":
