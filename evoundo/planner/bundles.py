@@ -58,14 +58,20 @@ def merge(
         return MergedBundle(target)
     if carried := kind.carried(base, target, now):
         return MergedBundle(carried)
+    place = address.join(root)
     if not isinstance(kind, DividedKind):
-        obstacle = kind.obstacle(address.join(root), new, old, found)
-    elif (why := units.why_whole(kind, base, target, now) if now else "") is None:
+        obstacle = kind.obstacle(place, new, old, found)
+        return MergedBundle(target if obstacle.can_restore and restores(place) else now, (obstacle,))
+    if (why := units.why_whole(kind, base, target, now) if now else "") is None:
         return units.merge(kind, root, base, target, now, restores)
-    else:
-        obstacle = BundleKind.obstacle(kind, address.join(root), new, old, found)
-        obstacle = replace(obstacle, reason=obstacle.reason + f", and is one whole, since {why}" * bool(why))
-    return MergedBundle(target if obstacle.can_restore and restores(obstacle.address) else now, (obstacle,))
+    obstacle = BundleKind.obstacle(kind, place, new, old, found)
+    obstacle = replace(obstacle, reason=obstacle.reason + f", and is one whole, since {why}" * bool(why))
+    if restores(place):
+        lost = f"{root} went back as one whole. Install its later packages again."
+        return MergedBundle(target, (obstacle,), (lost,) * bool(now))
+    # The packages that stay keep their lines.
+    staying = units.packages_changed(kind, base, target) if now else ()
+    return MergedBundle(now, (obstacle,), settled=dict.fromkeys(staying, False))
 
 
 def _whole(tree: Tree) -> Unit | None:

@@ -125,6 +125,11 @@ def merge(
     return MergedBundle(tree, tuple(obstacles), (stays,) * (not target), settled)
 
 
+def packages_changed(kind: DividedKind, one: Tree, other: Tree) -> set[str]:
+    sides = kind.units(one), kind.units(other)
+    return {side[name].name for name in _changed(kind, one, other) for side in sides if name in side} - {""}
+
+
 def broken_uses(edit: Change, alone: State) -> list[Dependent]:
     touched = list(_touched(edit, alone))
     covered = {path for kind, root in touched for path in kind.manifests(root, edit.after)}

@@ -6,8 +6,11 @@ import pytest
 from installing import Project
 
 from evoundo import planner
+from evoundo.guard.watch.changes import Changes
+from evoundo.live import Live
 from evoundo.model.change import Change, Effect
 from evoundo.model.plan import Step
+from evoundo.model.scope import Scope
 from evoundo.planner import units
 from evoundo.resources.inodes import state_of, with_files
 from evoundo.resources.table import BUNDLES
@@ -159,3 +162,25 @@ def test_a_manifest_that_cannot_be_read_is_named():
 def test_a_package_json_keeps_the_layout_that_a_person_gave_it():
     a, b, c = ({"package.json": b'{\n  "files": ["a"],\n  "dependencies": {"a": "%d"}\n}\n' % n} for n in (1, 2, 3))
     assert undo(a, b, c, on_conflict="force").state.read("package.json") == a["package.json"]
+
+
+def test_a_folder_that_stays_whole_keeps_its_lines():
+    def listing(*names):
+        return {"package.json": json.dumps({"dependencies": dict.fromkeys(names, "1")}).encode()}
+
+    before = {"node_modules/.pnpm/lock.yaml": b""} | listing()
+    sides = before, package("a") | listing("a"), package("b") | listing("a", "b")
+    assert undo(*sides, on_conflict="keep-later").state.read("package.json") == listing("a", "b")["package.json"]
+    assert "Install its later packages again" in " ".join(undo(*sides, on_conflict="force").warnings)
+
+
+def test_a_watcher_waits_while_pip_compiles_what_it_has_unpacked(harness):
+    Project(harness, VENV)
+    with Live(harness.root).locked(Scope()) as scan:
+        changes = Changes(scan, 1)
+    compiled = [(f"{harness.root}/{SITE}/a/__pycache__/b.pyc", False)]
+    changes._take_in(compiled, 1)
+    assert changes.latest == 0, "an import alone is no change"
+    changes._take_in([(f"{harness.root}/{SITE}/a/b.py", False)], 2)
+    changes._take_in(compiled, 3)
+    assert changes.latest == 3

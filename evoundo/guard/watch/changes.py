@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -29,6 +30,7 @@ _LONGEST_PAUSE = 8  # seconds between two take-backs of the same change
 _BEHIND_OTHERS = 2  # how long a finished file waits for the others to be quiet
 _NEVER_QUIET, _NEVER_QUIET_SETTINGS = 15, 4
 _SETTINGS = (".json", ".json5", ".jsonc", ".yaml", ".yml", ".toml")
+_INSTALLED = re.compile(r"(?:.*?/)??(?:site-packages|node_modules)/")
 
 
 class Changes:
@@ -151,6 +153,8 @@ class Changes:
             path = absolute[len(root) :].lstrip("/")
             if counts := self._counts(path, absolute):
                 self._note(path, now)
+            elif path.endswith(".pyc") and _whole(path) in self._written:  # pip compiles before it finishes a package
+                self._note(_whole(path), now)
             if is_removal:
                 removals += not self._scan.scope.reserved(path)
                 self.latest_removal_anywhere = now
@@ -162,9 +166,10 @@ class Changes:
             self._paused[path] = self._paused[path][0], True
             return
         self._first, self.latest = self._first if self._written else now, now
-        if self._written.pop(path, None) is None and not self._has_settings:
-            self._has_settings = path == "@" or path.endswith(_SETTINGS) or self._scan.scope.guarded(path)
-        self._written[path] = now
+        whole = _whole(path)
+        if (self._written.pop(whole, None) is None or whole != path) and not self._has_settings:
+            self._has_settings = path == "@" or whole.endswith(_SETTINGS) or self._scan.scope.guarded(path)
+        self._written[whole] = now
 
     def _counts(self, path: str, absolute: str) -> bool:
         """A dataset is read when its turn comes, not at each write."""
@@ -178,3 +183,8 @@ class Changes:
             return False
         is_dataset = (path in self._scan.readings or isinstance(state.get(path), Dataset)) and os.path.exists(absolute)
         return not is_dataset and scope.tracked(path, os.path.isdir(absolute))
+
+
+def _whole(path: str) -> str:
+    """A folder of packages counts as one file, so that an install is not cut in two."""
+    return found[0] if (found := _INSTALLED.match(path)) else path
