@@ -16,7 +16,7 @@ from evoundo.guard.harness import OpenHarness, located
 from evoundo.guard.recovery import Recovery
 from evoundo.guard.results import Restored
 from evoundo.guard.rewind import check_kept, rewind
-from evoundo.guard.whole_stores import restart_notes
+from evoundo.guard.whole_stores import check_closed, restart_notes
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.live.reach import check_reach, with_staying_folders
@@ -101,6 +101,7 @@ def restore(harness: OpenHarness, moment: str | datetime, consent: Callable[[Res
         planned = replace(planned, given_up=tuple(commit.entry for commit in later))
         if not consent:
             return _shown(harness, scan, change, planned)
+        check_closed(change, scan)
         if not (
             agreed.issuperset(change.paths) or consent(shown := harness.secrets(scan.state, change).masked(planned))
         ):

@@ -19,7 +19,7 @@ from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
 from evoundo.guard.undo_trial import Permit, UndoTrial, WayOn, try_undo
-from evoundo.guard.whole_stores import restart_notes
+from evoundo.guard.whole_stores import check_closed, restart_notes
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
 from evoundo.live.reach import check_reach
@@ -85,6 +85,8 @@ def undo(
         shown = replace(secrets.masked(result), diff=diff)
         if dry_run:
             return shown
+        if not because:  # a take-back cannot wait for the agent to stop
+            check_closed(trial.change, scan)
         message, actor = _message(preview, trial, secrets, because), "evoundo" if because else None
         entry = replace(entry, message=message, actor=actor, plan=planner.plan(trial.change))
         return _prepared(harness, scan, preview, trial, entry, shown, secrets)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from evoundo import planner
 from evoundo.guard import journal
 from evoundo.guard.later_data import accepted_since
 from evoundo.guard.rewind import rewind
-from evoundo.live import Scan
+from evoundo.live import Moved, Scan
+from evoundo.live.places import has_writer
 from evoundo.model import address
 from evoundo.model.change import Change
 from evoundo.model.entry import Entry
+from evoundo.model.errors import MachineError
 from evoundo.model.state import Dataset, Excerpt, Image, Inode, Unread
 from evoundo.model.vector_files import chroma_database
 from evoundo.resources.table import DATASETS
@@ -24,6 +27,17 @@ def restart_notes(change: Change) -> list[str]:
         f"Restart any program that has the {kind.noun} {root} open: it may write what it remembers over this."
         for root, kind in planner.vector_stores(change).items()
     ]
+
+
+def check_closed(change: Change, scan: Scan) -> None:
+    """Chroma keeps its index in memory, and would save that over the one which comes back."""
+    for root in planner.vector_stores(change):
+        with suppress(Moved), scan.place_of(chroma_database(root)) as place:
+            if has_writer(place):
+                raise MachineError(
+                    f"A running program has the Chroma store {root} open, and would leave it half old and half new.",
+                    "Nothing was changed. Stop that program, or close its client, and try again.",
+                )
 
 
 def databases_of(change: Change) -> dict[str, str]:

@@ -6,6 +6,8 @@ import sys
 from datetime import timedelta
 from pathlib import Path
 
+held = []
+
 
 def vector(id):
     return [float(sum(id.encode())), float(len(id))]
@@ -14,6 +16,10 @@ def vector(id):
 def chroma(folder, verb, ids):
     import chromadb
 
+    if verb == "open":
+        return held.append(chromadb.PersistentClient(folder))
+    if verb == "close":
+        return held.pop().close()
     client = chromadb.PersistentClient(folder)
     try:
         notes = client.get_or_create_collection("other" if verb == "elsewhere" else "notes", embedding_function=None)

@@ -353,3 +353,17 @@ def test_a_write_in_the_middle_of_a_scan_is_not_journalled_in_halves(agent, harn
         memory.guard.log()
     memory.guard.undo(memory.guard.log()[-1].id)
     assert memory() == ["a", "b", "c", "d"] and memory("add", "e") == ["a", "b", "c", "d", "e"]
+
+
+def test_no_undo_changes_a_chroma_store_under_a_running_program(agent, harness):
+    memory = Memory(agent, harness, "chroma")
+    first, entry = memory.entry("add", "c"), memory.entry("add", "d")
+    memory("open")
+    try:
+        with pytest.raises(evoundo.MachineError, match="A running program has the Chroma store db open"):
+            memory.guard.undo(entry.id, force=True)
+        assert "A running program" in harness.cli("restore", first.id, "--yes").stderr
+    finally:
+        memory("close")
+    memory.guard.undo(entry.id)
+    assert memory() == ["a", "b", "c"]
