@@ -38,9 +38,9 @@ _STILL_FULL = (
     "The disk still has no room for the latest edits. `evoundo gc --older-than 0` gives up every undo, and `ignore` "
     "leaves a large file out of the store."
 )
-_STILL_THERE = (
-    "The store's copy of {} keeps the rows that it has now. Run VACUUM on that database: until then its own file may"
-    " hold deleted rows, which would get into the copy again."
+_STILL_THERE = "The store's copy of {} keeps the rows that it has now."
+_VACUUM = (
+    " Run VACUUM on that database: until then its own file may hold deleted rows, which would get into the copy again."
 )
 
 
@@ -225,7 +225,7 @@ def _erase(
     erasure = replace(erasure, mirrors=harness.live.mirror.earlier if gives_up else ())
     if not consent(erasure):
         return erasure
-    warnings = [*map(_STILL_THERE.format, datasets)]
+    warnings = [_STILL_THERE.format(one) + _VACUUM * (not harness.scope.attachments.server_at(one)) for one in datasets]
     with harness.live.locked(harness.scope, reread=not forgetting, or_last=True) as scan:
         now = {commit.entry.id: commit.entry.effects for commit in harness.store.commits()}
         if any(now.get(commit.entry.id) != commit.entry.effects for commit in commits):

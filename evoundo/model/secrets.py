@@ -68,6 +68,7 @@ _PASSWORDS = [
         r"""((?i:passphrase|password)[^\n]{0,60}\s{1,40}[\w.]{0,30}\bsend(?:line)?[( ]b?["'])([^"'\\\n]{1,500})""",
         r"""(\b(?:IDENTIFIED BY|(?:WITH|ENCRYPTED|LOGIN) PASSWORD) ')([^'\n]{1,500})""",
         rf"""(\b(?:sshpass -p ?|(?:mysql\w*|mariadb) (?:{_SAME_COMMAND} )?-p|login (?:{_SAME_COMMAND} )?-p ){_WORD}""",
+        rf"""(\b(?:redis|valkey)-cli (?:{_SAME_COMMAND} )?(?:-a|--pass) {_WORD}""",
         rf"""(\b(?:echo|printf) (?:-[ne] |["']%s(?:\\n|\n)?["'] )?{_WORD}(?=["']? ?\|[^\n|;&]{{0,80}}?{_ASKS})""",
         r"""(\becho ["']?)((?=\S*\d)[^\s"'|]{8,500})(?=["']? ?\|[\w -]{1,80}? (?:setup|configure|auth|secrets?)\b)""",
         rf"""({_ASKS}[^\n|;]{{0,200}}?<<< ?{_WORD}""",

@@ -125,6 +125,7 @@ def test_a_name_is_no_secret(text, address):
     'echo "{0}" | agent gateway setup',
     "printf '%s\n' '{0}' | sudo -S true",
     "mysql -u root -p{0} shop",
+    "redis-cli -p 7000 -a {0} get mood",
 ])  # fmt: skip
 def test_a_secret_stays_masked_in_a_call_and_in_a_title_that_cuts_it(text):
     text = text.format("q7Vx2mPz9Lk4")
