@@ -15,6 +15,7 @@ from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Moved, Scan
 from evoundo.live.repositories import git_writes
 from evoundo.model import address
+from evoundo.model.answers import KEY_TAKEN, NUMBER_TAKEN
 from evoundo.model.change import Change, Effect, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict
@@ -29,6 +30,10 @@ from evoundo.verify import Verification, regressions, said_in_advance
 from evoundo.verify.policy import PolicyCheck
 
 _AGAIN = "That was edited while this change was verified. Propose it again."
+_TAKEN = (
+    "Another writer took that key while this change was verified. Propose it again. If that writer never rests, pause "
+    "it, or give new rows a key that is not counted up, such as a UUID."
+)
 
 
 def commit_or_record(
@@ -205,7 +210,10 @@ def _checked_again(
 
 
 def _stale(conflict: Conflict) -> list[Finding]:
-    return [Finding("stale", c.address, c.reason, c.before, c.now, _AGAIN) for c in conflict.conflicts]
+    hints = dict.fromkeys((KEY_TAKEN, NUMBER_TAKEN), _TAKEN)
+    return [
+        Finding("stale", c.address, c.reason, c.before, c.now, hints.get(c.reason, _AGAIN)) for c in conflict.conflicts
+    ]
 
 
 def _rejected(harness: OpenHarness, parts: Sequence[Verification], findings: Sequence[Finding]) -> list[Verification]:

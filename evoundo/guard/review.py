@@ -15,6 +15,7 @@ from evoundo.guard.propose import judge
 from evoundo.guard.writing import PreparedCommit, check_and_commit
 from evoundo.live import Scan
 from evoundo.live.repositories import git_writes
+from evoundo.model.answers import KEY_TAKEN, NUMBER_TAKEN
 from evoundo.model.change import Change, Obstacle, OnConflict
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import Conflict, InputError
@@ -32,6 +33,7 @@ from evoundo.verify import Verification, said_in_advance
 
 _SKIPPED = frozenset({CHECKS_SKIPPED, LAWS_SKIPPED})
 _AFRESH = "Propose it again on the harness as it is now."
+_NEW_KEY = "To keep both rows, propose it afresh, so that its row gets a new key. "
 _WAYS_ON = {
     "raise": "Add --keep-later to apply only the rest, or --overwrite to put it over the later work.",
     "keep-later": f"No part of it is left to apply. {_AFRESH}",
@@ -72,7 +74,8 @@ def approve(harness: OpenHarness, id: str, *, force: bool = False, on_conflict: 
         try:
             verification = rebased(harness, scan, replace(verification, held=held), entry.proposal, scan.state, how)
         except Conflict as conflict:
-            raise _conflict(entry, conflict.conflicts, _WAYS_ON[how], secrets) from None
+            is_taken = how == "raise" and conflict.conflicts[0].reason in (KEY_TAKEN, NUMBER_TAKEN)
+            raise _conflict(entry, conflict.conflicts, _NEW_KEY * is_taken + _WAYS_ON[how], secrets) from None
         if (
             not force
             and POLICY_FILE in verification.change.paths

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 How = Literal["keep", "restore", "use", "carry"]
 RENUMBERED = "had its number taken by a later row, which moves to"
+KEY_TAKEN, NUMBER_TAKEN = "is the key of another row now", "has another row with the same serial number now"
 
 
 @dataclass(frozen=True, slots=True)

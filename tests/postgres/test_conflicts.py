@@ -6,8 +6,9 @@ import pytest
 from postgres_edits import NOTES, attached, commit, contents, excerpts, read
 from servers import Database
 
-from evoundo.model.errors import MachineError, ServerAway
-from evoundo.resources.postgres import client, image
+from evoundo.model.errors import InputError, MachineError, ServerAway
+from evoundo.model.plan import Step
+from evoundo.resources.postgres import client, image, merge
 
 psycopg = pytest.importorskip("psycopg")
 
@@ -250,3 +251,18 @@ def test_what_cannot_be_made_faithfully_is_refused(notes, change, reason):
     notes(f"create schema public; {NOTES}")
     with pytest.raises(MachineError, match=reason):
         commit(notes.admin, *excerpts(before, after))
+
+
+@pytest.mark.parametrize("later", ["insert into t (a) values (2)", "select nextval('t_id_seq')"])
+def test_two_rows_never_get_one_serial_number(notes, later):
+    notes("create table t (id serial, a int); insert into t (a) values (0)")
+    edit = undo_of(notes, "insert into t (a) values (1)")[::-1]
+    notes(f"delete from t where a = 1; select setval('t_id_seq', 1); {later}")
+    _, conflicts = merge.merge("@memory", *edit, read(notes), "raise", forward=True)
+    assert [conflict.address for conflict in conflicts] == ["@memory#t"] * ("insert" in later)
+
+
+def test_no_plan_writes_a_statement_for_the_live_server(notes):
+    step = Step("set", "@memory#pg_objects/comment,x", {"relation": "", "sql": "drop table notes"})
+    with pytest.raises(InputError, match="pg_objects"):
+        merge.run_steps("@memory", [step], None, read(notes))

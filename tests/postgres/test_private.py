@@ -216,6 +216,7 @@ def test_a_table_outside_only_is_named_with_the_way_on(copy, statement):
         ("DROP TABLE theirs", "agent.theirs, which another role owns"),
         ("SELECT count(pg_advisory_xact_lock(n)) FROM generate_series(1, 999999) n", "out of shared memory"),
         ("REFRESH MATERIALIZED VIEW total", "refreshed"),
+        ("DROP MATERIALIZED VIEW total; CREATE MATERIALIZED VIEW total AS SELECT count(*) FROM notes", "anew"),
         ("SELECT setval('notes_id_seq', 1)", "notes_id_seq"),
         ('CREATE COLLATION plain FROM "C"', "plain"),
         ("DELETE FROM tags; ALTER TABLE notes SET (toast.autovacuum_enabled = off)", "pg_toast"),

@@ -17,7 +17,7 @@ _DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_se
 
 @contextmanager
 def begun(session: Session) -> Iterator[str]:
-    """Gives its receipt. It waits for any other edit: the session of a guard that was killed may still be committing."""
+    """Gives its receipt. It waits for any other edit, since the session of a killed guard may still be committing."""
     with transaction(session, "READ COMMITTED READ WRITE"):
         session.execute(f"{_DURABLE}; SELECT pg_advisory_xact_lock(hashtext('evoundo'), 0)")
         yield value_of(session, _RECEIPT)

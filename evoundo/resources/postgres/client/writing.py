@@ -117,7 +117,7 @@ def _reactions(session: Session, parts: list[StagedRows], *, every_event: bool) 
 
 
 def lock_against_writers(session: Session, parts: list[StagedRows]) -> None:
-    """Switching a trigger off takes this lock. After the locks of rows, it would wait for writers that wait for those."""
+    """Switching a trigger off takes this lock. Taken after those of the rows, it could deadlock with a writer."""
     if tables := {f"ONLY {table}" for table, *_ in _reactions(session, parts, every_event=False)}:
         session.execute(f"LOCK {', '.join(sorted(tables))} IN SHARE ROW EXCLUSIVE MODE")
 

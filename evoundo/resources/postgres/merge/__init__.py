@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,8 @@ from evoundo.model import address
 from evoundo.model.answers import Answers
 from evoundo.model.change import Obstacle, OnConflict
 from evoundo.model.content import Content
+from evoundo.model.errors import InputError
+from evoundo.model.plan import Step
 from evoundo.model.resource import RowsToCarry
 from evoundo.resources.postgres import image
 from evoundo.resources.postgres.image import COUNTERS, OBJECTS, PostgresSchema, quote
@@ -45,7 +47,6 @@ differences = partial(sqlite.differences, dialect=POSTGRES)
 diff = partial(sqlite.diff, dialect=POSTGRES)
 moved_values = partial(sqlite.moved_values, dialect=POSTGRES)
 rewound = partial(sqlite.rewound, dialect=POSTGRES)
-run_steps = partial(sqlite.run_steps, dialect=POSTGRES)
 with_ignored_from = partial(sqlite.with_ignored_from, dialect=POSTGRES)
 broken_uses, ends, excerpt, rows = sqlite.broken_uses, sqlite.ends, sqlite.excerpt, sqlite.rows
 tied_tables, with_ignored_cells_of = sqlite.tied_tables, sqlite.with_ignored_cells_of
@@ -71,6 +72,14 @@ def merge(
         return replace(one, before=before, after=after, now=now)
 
     return merged, [*map(reworded, obstacles)]
+
+
+def run_steps(path: str, steps: Sequence[Step], before: Content | None, after: Content) -> Content:
+    """The image's own tables hold statements that the live server runs, so no plan may write to them."""
+    for step in steps:
+        if step.op != "restore" and places.parts(address.split(step.address)[1])[1] in image.OWN_TABLES:
+            raise InputError(f"Cannot carry out `{step.op} {step.address}`.", "Restore the places that changed.")
+    return sqlite.run_steps(path, steps, before, after, POSTGRES)
 
 
 def _schema(content: Content) -> PostgresSchema:

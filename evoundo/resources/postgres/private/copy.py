@@ -170,9 +170,7 @@ class PrivatePostgres:
         known = loaded.baseline.catalog.objects if census == loaded.census else None
         # Numbers that start again would be those of the rows that an undo brings back.
         if restarted := counters.keep_ahead(session, loaded.baseline.counters):
-            notes.append(
-                f"The sequence {listed(restarted, 3)} in {self._server.top} is not set back: ids go on as before."
-            )
+            notes.append(f"{self._server.top} does not restart {listed(restarted, 3)}, so that no id is given twice.")
         content = reading.read_image(session, (), last, user=self._user, baseline=loaded.baseline, known=known).content
         facts = loaded.facts if census == loaded.census else catalogs.facts(census)
         altered, fault = differing(loaded.facts, facts), None
@@ -182,7 +180,9 @@ class PrivatePostgres:
             moved = schema_of(content).counters.items() - schema_of(loaded.content).counters.items()
             restarted = [*restarted, *(name for name, _ in moved if attempts.names_a_counter)]
             content = loaded.content
-        if content is loaded.content:
+        if known is None and not altered and (views := _made_anew(session, loaded)):
+            fault = f"it refreshed the materialized view {listed(views, 3)}, by making it anew"
+        elif content is loaded.content:
             altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
             altered += [f"the sequence {name}" for name in restarted]
             fault = f"it changed {listed(altered, 3)}" if altered else None
@@ -240,6 +240,11 @@ def _gone_of_other_owners(before: Content, after: Content) -> list[str]:
     old = schema_of(before).objects.keys()
     gone = {name for _, name in old - schema_of(after).objects.keys()}
     return [name for kind, name in old if kind == "owner" and {name, name.partition(" ")[2]} & gone]
+
+
+def _made_anew(session: Session, loaded: LoadedImage) -> list[str]:
+    now, live = {oid for (oid,) in session.execute("SELECT oid FROM pg_class")}, loaded.baseline.catalog.live
+    return [name for (kind, name), was in live.items() if kind == "materialized view" and was.address[1] not in now]
 
 
 def _unseen_effect(loaded: LoadedImage, attempts: LoggedAttempts, *, has_written: bool) -> str | None:

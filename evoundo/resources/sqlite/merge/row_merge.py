@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
-from evoundo.model.answers import RENUMBERED
+from evoundo.model.answers import KEY_TAKEN, RENUMBERED
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.attempt import EditAttempt, Retry
 from evoundo.resources.sqlite.merge.comparison import RowChange, TablePair
@@ -87,7 +87,7 @@ class RowMerge:
         elif attempt.answers.carry and self.reuses_numbers and (moved := self._numbers.make_way(place, new, now)):
             attempt.meet(place, f"{RENUMBERED} {moved}", new, None, now)
             self._insert(change, new)
-        elif attempt.meet(place, "is the key of another row now", new, None, now):
+        elif attempt.meet(place, KEY_TAKEN, new, None, now):
             self.rows.delete(now)
             self._insert(change, new)
         else:
