@@ -103,6 +103,12 @@ def test_a_counter_that_moves_without_a_transaction_is_noticed(postgres):
     assert image.schema_of(client.read(attached(postgres), last).content).counters == {"public.notes_id_seq": 4}
 
 
+def test_a_column_whose_not_null_is_not_valid_may_hold_null(postgres):
+    if int(postgres("show server_version_num")[0][0]) >= 180000:
+        postgres(f"{NOTES} update notes set body = null; alter table notes add not null body not valid")
+        assert not image.schema_of(read(postgres)).tables["notes"][1].required
+
+
 def test_the_last_image_may_hold_an_edit_that_came_after_its_stamp(postgres):
     postgres(f"{NOTES} create table t (a int); insert into t values (1), (1)")
     before = read(postgres)

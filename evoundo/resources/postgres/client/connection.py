@@ -24,6 +24,7 @@ _HINTS = {
     "password": "Check the user and the password in ${variable}.",
     "does not exist": "Create it, or correct ${variable}.",
     "lock timeout": "Another program keeps a transaction open. Let that end, and run the command again.",
+    "for encoding": "Mend the text that is not valid UTF-8, or leave its table out with `only`.",
     "deadlock": "Run the command again.",
     "row-level security": "Attach it as a role that sees every row, or leave the table out with `only`.",
     "permission denied": "Grant that right to the role in ${variable}, or leave the table out with `only`.",
