@@ -88,6 +88,7 @@ def test_what_a_later_package_needs_is_not_marked_for_development_again(harness)
     p = Project(harness, FILES, "npm install --save-dev shared")
     first, _ = p.entry("npm install first"), p.entry("npm install sharer")
     p.guard.undo(first.id)
+    assert '"dev"' not in harness.read("package-lock.json"), "npm 10 would trust the mark"
     p.run("npm ci --omit=dev")
     assert installed(p) == ["shared", "sharer"]
 
