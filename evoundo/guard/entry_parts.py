@@ -20,8 +20,8 @@ from evoundo.model.entry import Entry
 from evoundo.model.errors import InputError
 from evoundo.model.plan import Step
 from evoundo.model.secrets import Secrets
-from evoundo.model.state import State
-from evoundo.model.text import shorten
+from evoundo.model.state import Dataset, State
+from evoundo.model.text import listed, shorten
 from evoundo.model.vector_files import HALF
 from evoundo.planner import steps, units
 from evoundo.planner.moves import inverse, relocate
@@ -111,8 +111,21 @@ def cut(entry: Entry, change: Change, gone: Collection[str], going: Collection[s
         if not kind.same(*(Unit(kind.tree(state, root)) for state in (before, change.before))):
             hint = f"Name all of it, with --only {address.join(root)}."
             raise InputError(f"That would leave the {kind.noun} {root} {HALF}.", hint)
-    lost = tuple(place for place in entry.lost if place in going)
-    return replace(entry, effects=planner.effects(part), plan=planner.plan(part), workload_places=(), lost=lost), part
+    effects, lost = planner.effects(part), tuple(place for place in entry.lost if place in going)
+    _check_each_goes(Change(change.before, before), set(going).difference(effect.address for effect in effects))
+    return replace(entry, effects=effects, plan=planner.plan(part), workload_places=(), lost=lost), part
+
+
+def _check_each_goes(rest: Change, places: Collection[str]) -> None:
+    """A database takes no step that would break one of its constraints, so that place is still in the `rest`."""
+    paths = {path for path, _ in map(address.split, places) if isinstance(rest.after.get(path), Dataset)}
+    left = [one.address for one in planner.effects(rest) if address.split(one.address)[0] in paths] if paths else []
+    if stuck := [place for place in left if place in places]:
+        others = listed([place for place in left if place not in places], _LISTED)
+        raise InputError(
+            f"{listed(stuck, _LISTED)} cannot be undone alone: the rest of the change would not fit without that.",
+            f"Add the parts that go with it to --only, or undo it whole. The other parts there are {others}.",
+        )
 
 
 def _without(change: Change, entry: Entry, places: Collection[str]) -> State:
