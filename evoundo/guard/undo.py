@@ -14,6 +14,7 @@ from evoundo.guard.later_data import LaterWrites, accepted_since
 from evoundo.guard.present_lines import LINE
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
+from evoundo.guard.server_trial import try_on_servers
 from evoundo.guard.undo_answers import is_broken_code, notes_on, once_each
 from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
@@ -46,13 +47,14 @@ def undo(
     permit: Permit | None = None,
     because: str = "",
     explain: bool = True,
+    ask_servers: bool = True,
     revise: Callable[[UndoPreview], WayOn] | None = None,
 ) -> Undone:
     """`permit` sees the change and its entries before any check runs, and raises if the caller may not make it.
 
     `because` is for an undo that the guard makes by itself, and is its reason. Without `explain`, a conflict names
     neither the entries in the way nor the ways past them, which is faster. `revise` gives the way on anew for each
-    state that is tried, so that no answer is applied to work that came after it.
+    state that is tried, so that no answer is applied to work that came after it. `ask_servers` is for a dry run.
     """
     way = way or WayOn()
     selection = replace(selection, only=[*map(harness.address_of, selection.only)])
@@ -77,6 +79,7 @@ def undo(
         if preview.selected.is_all_since and not (trial.change.paths or trial.left or outside):
             return secrets.masked(_nothing((), [*notes, "Those entries add up to no change."], {}))
         check_reach(scan, trial.change)
+        notes += try_on_servers(scan, trial.change, secrets) if dry_run and ask_servers else []
         result = _result(trial, merged(outside), notes, "that part" if selection.only else "it")
         entry = _entry(preview, trial, result)
         result = replace(result, partly=preview.selected.with_a_rest(entry.parts))

@@ -41,7 +41,8 @@ class _ClosedSandbox(Sandbox):
 class UndoForecast(OpenHarness):
     """The harness as one scan saw it, on which no command runs.
 
-    With `explain`, a conflict names the entries in the way and the ways on, if that takes little time.
+    With `explain`, a conflict names the entries in the way and the ways on, if that takes little time, and a
+    server is asked whether it would take the undo.
     """
 
     def __init__(self, harness: OpenHarness, scan: Scan, *, explain: bool) -> None:
@@ -107,7 +108,8 @@ class UndoForecast(OpenHarness):
 
     def _tried(self, entry: Entry, only: Sequence[str], *, explain: bool) -> Undoability:
         try:
-            undone = undo(self, Selection([entry.id], only=only), dry_run=True, explain=explain)
+            selection = Selection([entry.id], only=only)
+            undone = undo(self, selection, dry_run=True, explain=explain, ask_servers=self._explain)
         except Conflict as error:
             hint = error.hint.removeprefix(unchanged(error.outside)).strip()
             return Undoability("conflict", error.message, hint, error.conflicts, error.stranded)

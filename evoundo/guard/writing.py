@@ -69,8 +69,7 @@ def check_and_commit(
             except Moved as error:
                 refused.append(error.refusals)
                 if scan and error.refusals and refused.count(error.refusals) == _STRICT_ROUNDS:  # so it is no race
-                    found = harness.secrets(scan.state).masked(error.refusals)
-                    raise Conflict(found, f"The server refuses the result: {found[0]}.", _REFUSED) from None
+                    raise refused_by_server(harness.secrets(scan.state).masked(error.refusals)) from None
                 scan, obstacle = None, str(error)
             except OSError as error:
                 raise machine_error(error) from error
@@ -78,6 +77,10 @@ def check_and_commit(
         f"Another program keeps rewriting what this change touches ({obstacle}). Nothing was changed.",
         if_busy or f"Try again when it is quiet, or list the file under `ignore` in {POLICY_FILE}.",
     )
+
+
+def refused_by_server(refusals: tuple[Obstacle, ...]) -> Conflict:
+    return Conflict(refusals, f"The server refuses the result: {refusals[0]}.", _REFUSED)
 
 
 def _overlap(paths: Collection[str], moved: Set[str]) -> str | None:

@@ -97,6 +97,9 @@ class ServerClient(Protocol):
         The result may have a `receipt`: a text by which `replay` can ask the server whether the edit was committed.
         """
 
+    def try_edit(self, server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+        """What `prepare` would refuse, apart from what others have written meanwhile. It changes nothing."""
+
     def replay(self, server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
         """After a crash: makes a prepared edit unless it was committed, and keeps what others wrote since."""
 

@@ -71,11 +71,45 @@ def test_an_ignored_table_makes_no_entry_with_its_keys_or_its_counter(harness, p
     assert not [*guard.log()]
 
 
-def test_what_only_the_server_can_refuse_is_a_conflict(harness, postgres):
-    postgres("CREATE TABLE words (word text CONSTRAINT early CHECK (word ~ '^a'))")
+def outside_change(postgres, guard, sql):
+    postgres(sql)
+    return [*guard.log()][-1].id
+
+
+@pytest.mark.parametrize(
+    ("rule", "sql", "later"),
+    [
+        ("ALTER TABLE words ADD CONSTRAINT rule CHECK (word ~ '^a')", "ALTER TABLE words DROP CONSTRAINT rule", "b"),
+        ("CREATE UNIQUE INDEX rule ON words (lower(word)) WHERE id > 0", "DELETE FROM words", "A"),
+    ],
+    ids=["check", "index"],
+)
+def test_what_only_the_server_can_refuse_is_a_conflict_in_a_dry_run_too(harness, postgres, rule, sql, later):
+    postgres(f"CREATE TABLE words (id serial PRIMARY KEY, word text); INSERT INTO words VALUES (7, 'a'); {rule}")
     guard = guarded(harness)
-    postgres("ALTER TABLE words DROP CONSTRAINT early")
-    entry = [*guard.log()][-1]
-    postgres("INSERT INTO words VALUES ('b')")
-    with pytest.raises(evoundo.Conflict, match="early"):
-        guard.undo(entry.id)
+    id = outside_change(postgres, guard, sql)
+    guard.undo(id, dry_run=True)
+    assert postgres("INSERT INTO words (word) VALUES (%s) RETURNING id", [later]) == [(1,)]
+    for dry_run in (True, False):
+        with pytest.raises(evoundo.Conflict, match=r"The server refuses .*rule"):
+            guard.undo(id, dry_run=dry_run)
+
+
+def test_a_dry_run_does_not_wait_for_the_agent(harness, postgres):
+    postgres("CREATE TABLE notes (id int PRIMARY KEY)")
+    guard = guarded(harness)
+    id = outside_change(postgres, guard, "INSERT INTO notes VALUES (1)")
+    with pytest.importorskip("psycopg").connect(postgres.url) as agent:
+        agent.execute("SELECT FROM notes FOR UPDATE")
+        assert "may still refuse it" in guard.undo(id, dry_run=True).warnings[0]
+
+
+def test_a_parent_row_cannot_be_undone_without_its_child(harness, postgres):
+    postgres("CREATE TABLE notes (id int PRIMARY KEY, parent int REFERENCES notes)")
+    guard = guarded(harness)
+    id = outside_change(postgres, guard, "INSERT INTO notes VALUES (1, NULL), (2, 1), (3, NULL)")
+    with pytest.raises(evoundo.InputError, match="@memory#notes/1 cannot be undone alone"):
+        guard.undo(id, only=["@memory#notes/1", "@memory#notes/3"])
+    guard.undo(id, only=["@memory#notes/2"])
+    guard.undo(id, only=["@memory#notes/1"])
+    assert postgres("SELECT id FROM notes") == [(3,)]

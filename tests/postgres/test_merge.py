@@ -61,6 +61,11 @@ MERGES = {
         NEW_NOTE,
     ),
     "a later column that Postgres fills": (NOTES, NEW_NOTE, "ALTER TABLE notes ADD i int GENERATED ALWAYS AS IDENTITY"),
+    "other columns redefined": (
+        NOTES + "ALTER TABLE notes ADD n int;",
+        "ALTER TABLE notes ADD tag text",
+        "ALTER TABLE notes DROP body, ALTER n TYPE text; UPDATE notes SET n = 'x'",
+    ),
     "a new key": (LOG, "ALTER TABLE log ADD id serial PRIMARY KEY", "DELETE FROM log WHERE line = 'b'"),
     "a dropped key": (
         NOTES,

@@ -53,6 +53,7 @@ ON_ROWS = {
     "update": "UPDATE notes SET body = 'new', v = '[0,0,1]'; UPDATE users SET nick = 'x', name = name || 'y'",
     "jsonb": EDIT_JSON,
     "list": ADD_ITEM,
+    "backfill": "ALTER TABLE notes ADD due timestamptz DEFAULT now(); UPDATE notes SET due = '2101-01-01'",
     "delete": "DELETE FROM notes WHERE id = 2; DELETE FROM log",
     "upsert": """INSERT INTO users (id, mail) SELECT id, 'x@y' FROM users UNION SELECT gen_random_uuid(), 'z@y'
         ON CONFLICT (id) DO UPDATE SET mail = excluded.mail""",

@@ -51,6 +51,14 @@ def prepare(server: Server, before: Content, after: Content) -> Iterator[OpenEdi
         yield OpenEdit(tuple(conflicts), commit, receipt)
 
 
+def try_edit(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+    from evoundo.resources.postgres.client import commits, connection, editing
+
+    with connection.connected(server) as session, commits.begun(session):
+        edit = editing.PostgresEdit(session, server.top, server.only, is_replay=False, is_trial=True)
+        return tuple(one for one in edit.run(before, after) if one.reason != editing.CHANGED)
+
+
 def replay(server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
     from evoundo.resources.postgres.client import commits, connection, editing
 

@@ -22,7 +22,7 @@ from evoundo.resources.postgres.client.writing import StrayCascade, lock_against
 from evoundo.resources.sqlite.merge import places
 from evoundo.resources.sqlite.merge.comparison import compare
 
-_CHANGED = "was changed by another writer"
+CHANGED = "was changed by another writer"
 _SAME_VALUES = "has given out the same values to another writer"
 _MOST_CONFLICTS = 100
 _REFUSALS = {
@@ -50,11 +50,14 @@ class PostgresEdit:
     top: str
     only: Collection[str]
     is_replay: bool
+    is_trial: bool = False  # then it does nothing that a rollback would leave
 
     def run(self, before: Content, after: Content) -> list[Obstacle]:
         """The agent queues behind an edit that waits for a lock, so the edit lets go, at first well before Postgres
         would look for a deadlock and perhaps end the agent's transaction."""
         *waits, last = (share * connection.LOCK_SECONDS for share in (0.04, 0.04, 0.12, 0.3, 0.5))
+        if self.is_trial:
+            return self._attempt(before, after, waits[0])
         for seconds in waits:
             with suppress(psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
                 return self._attempt(before, after, seconds)
@@ -70,7 +73,8 @@ class PostgresEdit:
             self._meet(*misfit.args)
         except StrayCascade as cascade:
             self._meet(
-                cascade.args[1], "has rows that the change does not name, and that a cascade would delete or alter"
+                cascade.args[1].removeprefix("public."),
+                "has rows that the change does not name, and that a cascade would delete or alter",
             )
         except psycopg.Error as error:
             if is_outage(error):
@@ -90,7 +94,7 @@ class PostgresEdit:
     def _make(self, structure: StructureEdit) -> None:
         structure.lock()
         if place := next(structure.changed_meanwhile(), None):
-            raise Misfit(place, _CHANGED)
+            raise Misfit(place, CHANGED)
         refusals.check_can_be_made(structure.old, structure.new, structure.keys)
         structure.check_is_covered()
         names = {name for kind, name in structure.catalog.objects if kind in ("sequence", "identity")}
@@ -114,7 +118,8 @@ class PostgresEdit:
                 raise UnsupportedEdit(f"the server would store {row[0]} otherwise than the change has it")
         if structure.is_needed:
             structure.after_rows()
-        self._advance_sequences(structure, earlier)
+        if not self.is_trial:
+            self._advance_sequences(structure, earlier)
 
     def _check_rows(self, staged: list[StagedRows]) -> None:
         """Locks them first, so they stay as they are found."""
@@ -126,7 +131,7 @@ class PostgresEdit:
             for number, place, *values, is_after in self.session.cursor().stream(query):
                 numbers.append(number)
                 if not (self.is_replay and is_after) and len(self._conflicts) < _MOST_CONFLICTS:
-                    self._meet(place, _CHANGED, *values)
+                    self._meet(place, CHANGED, *values)
             if numbers:
                 part.leave_out(numbers)
         if self._conflicts and not self.is_replay:

@@ -23,7 +23,9 @@ def recogniser(
         return lambda value: bool(_RANDOM_ID.fullmatch(str(value)))
     if made_by_default(column):
         # A clock shows parts of a second, and in no time zone is it a day ahead.
-        start, end = str(greatest or ""), str(datetime.now(UTC) + timedelta(days=1))
+        present = datetime.now(UTC)
+        start = greatest if isinstance(greatest, str) and greatest < str(present) else ""
+        end = str(present + timedelta(days=1))
         is_fine = column.type.startswith("timestamp ")
         return lambda value: start <= str(value) < end and ("." in str(value) or not is_fine)
     for sequence in counters.sequences(now):

@@ -61,9 +61,9 @@ class PostgresRowMerge(RowMerge):
 
     def run(self) -> None:
         super().run()
-        if self.pair.redefined and self.pair.new:
+        if self.pair.redefined and (old := self.pair.old) and (new := self.pair.new):
             self._blank_defaults()
-            self._bar_misfits(columns_in(self.pair.new.sql))
+            self._bar_misfits({c.name: c.type for c in columns_in(old.sql)}, columns_in(new.sql))
 
     def _blank_defaults(self) -> None:
         """Without the change, later rows would not have those values. So they do not hold its columns back."""
@@ -78,9 +78,8 @@ class PostgresRowMerge(RowMerge):
                 is_own = f"{name} NOT IN ({shared})" if column.type == "uuid" else "1"
                 self.attempt.db.execute(f"UPDATE {source} SET {name} = NULL WHERE is_default({name}) AND {is_own}")
 
-    def _bar_misfits(self, wanted: list[PostgresColumn]) -> None:
+    def _bar_misfits(self, types: dict[str, str], wanted: list[PostgresColumn]) -> None:
         """The rows are still staged. Once they are in the table, SQLite has made 7 of '007'."""
-        types = {column.name: column.type for column in self._columns}
         for column in (column for column in wanted if column.name in self.rows.table.columns):
             name, place = column.name, places.of_column(self.pair.name, column.name)
             if name not in types and column.required and name not in self.frozen and not made_by_default(column):
@@ -146,8 +145,7 @@ class PostgresRowMerge(RowMerge):
         if like == [] and (is_of_a_column or not (new and copies.lacks(new))):
             attempt.already(place)
             return
-        reason = "was removed since" if like == [] else "was changed or removed since"
-        if attempt.meet(place, reason, new, old, like[0] if like else None):
+        if attempt.meet(place, "was changed or removed since", new, old, like[0] if like else None):
             # An edited row moves towards the end. One that stands before it was most likely always there.
             if len(heirs := [row for row in like or () if (row.rowid or 0) >= (old.rowid or 0)]) == 1:
                 self.rows.delete(heirs[0])

@@ -71,9 +71,7 @@ class PostgresDrifts(DatabaseDrifts):
         cells, old = Cells(), self.old.columns.get(table.name, {})
         for name, column in self.new.columns[table.name].items() if world is self.new else ():
             if name not in old and made_by_default(column):
-                times = (row[name] for row in self.new.rows[table.name] if row[name])
-                is_id = column.type == "uuid"
-                cells[name] = self._fresh(draw, table, name) if is_id else max(times, default=values.past(column.type))
+                cells[name] = self._fresh(draw, table, name) if column.type == "uuid" else values.today(column.type)
         return cells
 
     def _sibling_key(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from evoundo.model.draw import Draw
@@ -50,10 +51,10 @@ def made_up(draw: Draw, type: str, held: Sequence[Any]) -> Any:
     }.get(re.sub(r"(?<=timestamp)\(\d\)", "", type))
 
 
-def past(type: str) -> str:
-    """What a clock once showed, in a column of this type."""
-    time = " 12:00:00" + ".5" * ("(0)" not in type) + "+00" * type.endswith(" with time zone")
-    return "2020-01-01" + time * (type != "date")
+def today(type: str) -> str:
+    """What a clock shows at the end of this day, in a column of this type."""
+    time = " 23:59:59" + ".5" * ("(0)" not in type) + "+00" * type.endswith(" with time zone")
+    return f"{datetime.now(UTC).date()}" + time * (type != "date")
 
 
 def has_grown(old: Any, new: Any) -> bool:

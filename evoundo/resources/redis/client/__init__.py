@@ -68,6 +68,11 @@ def prepare(server: Server, before: Content, after: Content) -> AbstractContextM
     return _editing(server, before, after, "first")
 
 
+def try_edit(server: Server, before: Content, after: Content) -> tuple[Obstacle, ...]:
+    """Redis has no constraints."""
+    return ()
+
+
 def replay(server: Server, before: Content, after: Content, receipt: str = "") -> tuple[Obstacle, ...]:
     with _editing(server, before, after, "after a crash") as edit:
         edit.commit()
