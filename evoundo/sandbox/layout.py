@@ -167,6 +167,9 @@ class MachineLayout:
             return True  # `git diff` tries to note new file times
         if any(is_within(path, folder) for folder in self._borrowed):
             return True  # git only renews the time of an object there, and writes its own copy if it cannot
+        rustup = os.path.realpath(self._inherited().get("RUSTUP_HOME") or f"{self.home}/.rustup")
+        if path in (rustup, f"{rustup}/settings.toml") and not os.path.lexists(path):
+            return True  # pip asks `rustc` for its version, and rustup then tries to set itself up
         names = (name for one in self.attached for name in (one.path, one.real) if path.startswith(name))
         return self.is_cache(path) or is_noise(path) or any(_WHILE_SAVING.fullmatch(path, len(name)) for name in names)
 

@@ -184,3 +184,10 @@ def test_a_watcher_waits_while_pip_compiles_what_it_has_unpacked(harness):
     changes._take_in([(f"{harness.root}/{SITE}/a/b.py", False)], 2)
     changes._take_in(compiled, 3)
     assert changes.latest == 3
+
+
+@pytest.mark.parametrize(("folder", "verdict"), [(".rustup", "recoverable"), (".other", "irreversible")])
+def test_the_folder_that_rustup_tries_to_make_when_pip_asks_it_is_no_escape(harness, monkeypatch, folder, verdict):
+    monkeypatch.delenv("RUSTUP_HOME", raising=False)
+    found = Project(harness, {}).guard.propose(run=f"mkdir ~/{folder}; echo 1 > a.txt")
+    assert found.recoverability == verdict and not (harness.outside / folder).exists()
