@@ -37,6 +37,7 @@ _LEAVE_UNBUILT = """
         WHERE indexrelid = (SELECT max(indexrelid) FROM pg_index) RETURNING indrelid)
     UPDATE pg_class SET relhasindex = true WHERE oid IN (TABLE unbuilt)
 """
+_VIEWS = "SELECT oid, oid::regclass::text FROM pg_class WHERE relkind = 'm'"
 _NEVER_MISSED = ("schema", "comment", "grant", "default privileges", "foreign key")
 _MISPLACED = (
     "{} leaves the columns of {}#{} in another order, since Postgres adds a column last. That matters to `SELECT *`, "
@@ -54,6 +55,7 @@ class LoadedImage:
     census: Census
     facts: Facts
     rows: Facts
+    views: set[tuple[int, str]]
 
     @property
     def is_large(self) -> bool:
@@ -147,9 +149,8 @@ class PrivatePostgres:
         baseline = reading.baseline_of(session, image, user=self._user, known=known)
         rows = digests(session, only_counts=image.size > IN_MEMORY)
         census, transaction = catalogs.census(), next_transaction(self._cluster.admin)
-        return LoadedImage(
-            image, baseline, unmade, transaction, census, like.facts if like else catalogs.facts(census), rows
-        )
+        facts = like.facts if like else catalogs.facts(census)
+        return LoadedImage(image, baseline, unmade, transaction, census, facts, rows, set(session.execute(_VIEWS)))
 
     def _is_seen_to(self, session: Session, made: PostgresObject) -> bool:
         """The command's role owns all that is loaded. The extensions are there already."""
@@ -180,8 +181,8 @@ class PrivatePostgres:
             moved = schema_of(content).counters.items() - schema_of(loaded.content).counters.items()
             restarted = [*restarted, *(name for name, _ in moved if attempts.names_a_counter)]
             content = loaded.content
-        if known is None and not altered and (views := _made_anew(session, loaded)):
-            fault = f"it refreshed the materialized view {listed(views, 3)}, by making it anew"
+        if known is None and not altered and (views := loaded.views - set(session.execute(_VIEWS))):
+            fault = f"it refreshed the materialized view {min(views)[1]}, by making it anew"
         elif content is loaded.content:
             altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
             altered += [f"the sequence {name}" for name in restarted]
@@ -240,11 +241,6 @@ def _gone_of_other_owners(before: Content, after: Content) -> list[str]:
     old = schema_of(before).objects.keys()
     gone = {name for _, name in old - schema_of(after).objects.keys()}
     return [name for kind, name in old if kind == "owner" and {name, name.partition(" ")[2]} & gone]
-
-
-def _made_anew(session: Session, loaded: LoadedImage) -> list[str]:
-    now, live = {oid for (oid,) in session.execute("SELECT oid FROM pg_class")}, loaded.baseline.catalog.live
-    return [name for (kind, name), was in live.items() if kind == "materialized view" and was.address[1] not in now]
 
 
 def _unseen_effect(loaded: LoadedImage, attempts: LoggedAttempts, *, has_written: bool) -> str | None:
