@@ -187,7 +187,7 @@ def test_an_undo_brings_code_back_for_a_superuser(notes):
     [
         (TRIGGER.replace("begin", "begin NEW.body := now();\n"), None),
         (TRIGGER.replace("begin", "begin new.body = timezone(''utc''::text, now());"), None),
-        (TRIGGER.replace("begin", "begin new.body = now(); perform pg_sleep(0);"), "runs pg_sleep()"),
+        (TRIGGER.replace("begin", "begin new.body = now(); perform pg_sleep(0);"), "function public.same()"),
         (TRIGGER.replace("begin", "begin new.body = now(); checkpoint;"), "runs same()"),
         ("create rule r as on insert to notes do nothing", "rule"),
         ("alter table notes alter body set default pg_read_file('x')", "runs pg_read_file"),

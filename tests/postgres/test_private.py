@@ -247,7 +247,7 @@ def test_the_rehearsal_sees_an_edit_that_goes_wrong(copy, monkeypatch, statement
 
 
 def test_new_code_is_a_gap_if_it_could_reach_beyond_only(copy):
-    assert "runs f()" in copy.run("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'").gap.message
+    assert "function agent.f()" in copy.run("CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'SELECT 1'").gap.message
 
 
 def test_what_the_live_server_will_do_otherwise_is_said(copy):

@@ -84,4 +84,7 @@ def new_code(session: Session, old: PostgresSchema, new: PostgresSchema) -> str 
         if bare or bracket
     }
     risky = session.execute(_RISKY_FUNCTIONS, [list(callers), _SETS_THE_TIME]).fetchone()
-    return f"{callers[risky[0]]} runs {risky[0]}()" if risky else None
+    if not risky:
+        return None
+    caller = callers[risky[0]]
+    return f"it defines {caller}" if caller.startswith("the function ") else f"{caller} runs {risky[0]}()"
