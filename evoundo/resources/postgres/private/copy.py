@@ -181,8 +181,12 @@ class PrivatePostgres:
             moved = schema_of(content).counters.items() - schema_of(loaded.content).counters.items()
             restarted = [*restarted, *(name for name, _ in moved if attempts.names_a_counter)]
             content = loaded.content
-        if known is None and not altered and (views := loaded.views - set(session.execute(_VIEWS))):
-            fault = f"it refreshed the materialized view {min(views)[1]}, by making it anew"
+        views = set(session.execute(_VIEWS)) if known is None else loaded.views
+        remade = sorted({name for _, name in loaded.views - views} & {name for _, name in views})
+        if remade and altered:  # the commit makes only those anew that change, or stand in its way
+            notes.append(f"The materialized view {listed(remade, 3)} in {self._server.top} may keep its old rows.")
+        if remade and not altered:
+            fault = f"it refreshed the materialized view {remade[0]}, by making it anew"
         elif content is loaded.content:
             altered += differing(loaded.rows, digests(session, only_counts=loaded.is_large)) if rehearse else []
             altered += [f"the sequence {name}" for name in restarted]
