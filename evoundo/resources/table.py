@@ -19,7 +19,7 @@ from evoundo.resources.packages.merge import merge_manifest as merge_manifest
 from evoundo.resources.packages.needs import broken_in_lock as broken_in_lock
 from evoundo.resources.packages.needs import with_locked_package as with_locked_package
 from evoundo.resources.packages.node import NodeModules
-from evoundo.resources.packages.python import VirtualEnvironment
+from evoundo.resources.packages.venv import VirtualEnvironment
 from evoundo.resources.postgres.resource import PostgresResource
 from evoundo.resources.redis.resource import RedisResource
 from evoundo.resources.sqlite.resource import SqliteResource

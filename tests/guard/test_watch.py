@@ -50,7 +50,8 @@ def test_an_edit_that_another_command_journalled_first_is_still_judged(harness, 
 
 def test_the_watch_outlives_a_broken_policy_and_mends_it(harness, next_line):
     policy = harness.read("evoundo.toml")
-    harness.write({"evoundo.toml": "[harness"})
+    (draft := harness.outside / "draft").write_text("[harness")
+    draft.replace(harness.root / "evoundo.toml")  # the watcher's first look would else find it empty
     assert [next_line()["kind"] for _ in range(2)] == ["outside", "undo"]
     assert harness.read("evoundo.toml") == policy
 

@@ -24,7 +24,7 @@ def nested(text, *options):
 def test_its_writes_are_seen_under_whatever_name(bench):
     bench.open({"folder/a": "a"})
     text = "printf b > /mnt/b; mv /mnt/folder /mnt/moved; ln -s /mnt/c /tmp/link; printf c > /tmp/link"
-    text += "; mv /tmp/link /tmp/x; echo out > /dev/stdout; echo > /dev/null; sleep 9 & kill $!; kill -CONT 1"
+    text += "; mv /tmp/link /tmp/x; echo out > /dev/stdout; echo > /dev/null; kill -CONT 1; sleep 9 & kill $!"
     run = bench.quiet(nested(text, "--bind", bench.root, "/mnt", "--tmpfs", "/tmp"))
     assert changed(run) == {"b": b"b", "c": b"c", "folder": None, "folder/a": None, "moved": None, "moved/a": b"a"}
 
