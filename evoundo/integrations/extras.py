@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, install_hint
 
 
 @contextmanager
@@ -16,5 +16,5 @@ def needs(extra: str) -> Iterator[None]:
     except ImportError as error:
         raise MachineError(
             f"This needs the extra `{extra}`, which is missing or too old: {error}.",
-            f"Install EvoUndo with it: `pip install '.[{extra}]'` in EvoUndo's source folder.",
+            install_hint(extra),
         ) from error

@@ -91,6 +91,11 @@ class Refused(EvoUndoError):
         self.args = (verdict,)
 
 
+def install_hint(extra: str) -> str:
+    """It names no package, since the one of our name on PyPI is another project."""
+    return f"In EvoUndo's source folder, run `uv tool install '.[{extra}]'` or `pip install '.[{extra}]'`."
+
+
 def machine_error(error: OSError) -> MachineError:
     message = f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}."
     if not is_no_room(error):

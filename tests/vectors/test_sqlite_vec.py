@@ -171,9 +171,9 @@ def test_without_the_extension_the_verdict_and_the_undo_say_what_to_install(harn
     entry, run = outside(guard, db, ADD), command(LATER)
     with without_extension(tmp_path):
         verdict = guard.propose(run=run)
-        assert verdict.recoverability == "unknown" and "evoundo-guard[sqlite-vec]" in verdict.explain()
+        assert verdict.recoverability == "unknown" and "install '.[sqlite-vec]'" in verdict.explain()
         for way in {}, {"force": True}:
-            with pytest.raises(evoundo.Conflict, match=r"evoundo-guard\[sqlite-vec\]"):
+            with pytest.raises(evoundo.Conflict, match=r"install '\.\[sqlite-vec\]'"):
                 guard.undo(entry.id, **way)
     assert nearest(db) == [7, 2, 1]
     guard.undo(entry.id)

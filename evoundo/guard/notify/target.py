@@ -16,14 +16,12 @@ from typing import IO, Any
 
 from evoundo.guard.notify.message import one_line
 from evoundo.guard.notify.reach import AgentReach, expanded, unset_in
+from evoundo.model.errors import install_hint
 
 _MOVE_IT = (
     "Keep the notifier's files outside the harness, its attachments, the allowed folders and the agent's projects."
 )
-_NO_APPRISE = (
-    "It needs the extra `notify`, which is missing. "
-    "Install EvoUndo with it: `pip install '.[notify]'` in EvoUndo's source folder."
-)
+_NO_APPRISE = f"It needs the extra `notify`, which is missing. {install_hint('notify')}"
 _KEPT_OUTPUT = 1 << 16
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, install_hint
 from evoundo.model.resource import DatasetDriver, DatasetMerger, DatasetOracle
 from evoundo.model.server import ServerClient
 from evoundo.resources.postgres import urls
@@ -62,6 +62,6 @@ class PostgresResource:
         if not find_spec("psycopg"):
             raise MachineError(
                 "An attached Postgres database needs psycopg, which is not installed.",
-                "Install EvoUndo with its extra `postgres`.",
+                install_hint("postgres"),
             )
         return cast(ServerClient, import_module("evoundo.resources.postgres.client"))

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
-from evoundo.model.errors import MachineError
+from evoundo.model.errors import MachineError, install_hint
 from evoundo.model.resource import DatasetDriver, DatasetMerger, DatasetOracle
 from evoundo.model.server import ServerClient
 from evoundo.resources.redis.urls import PORT, parsed
@@ -60,8 +60,7 @@ class RedisResource:
     @property
     def client(self) -> ServerClient:
         if not find_spec("redis"):
-            hint = "Install EvoUndo with its `redis` extra."
-            raise MachineError("A Redis attachment needs the library redis-py.", hint)
+            raise MachineError("A Redis attachment needs the library redis-py.", install_hint("redis"))
         from evoundo.resources.redis import client
 
         return client

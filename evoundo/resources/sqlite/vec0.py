@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
 
+_INSTALL = "install '.[sqlite-vec]' in EvoUndo's source folder, by `uv tool install` or `pip install`"
 _USES = re.compile(
     r"(?i)\busing\W+vec0\b|\bvec_(length|type|f32|int8|bit|add|sub|slice|normalize|to_json|(distance|quantize)_\w+)\s*\("
 )
@@ -45,18 +46,15 @@ def load_for(db: sqlite3.Connection, statements: Iterable[object]) -> str:
     if not any(isinstance(sql, str) and _USES.search(sql) for sql in statements) or is_loaded(db):
         return ""
     if not hasattr(db, "enable_load_extension"):
-        return (
-            "this Python cannot load SQLite extensions: install 'evoundo-guard[sqlite-vec]' on one that can, such as "
-            "/usr/bin/python3"
-        )
+        return f"this Python cannot load SQLite extensions, as /usr/bin/python3 can: with that one, {_INSTALL}"
     # To import the package would import numpy.
     if not ((spec := find_spec("sqlite_vec")) and spec.origin):
-        return "sqlite-vec is not installed: run pip install 'evoundo-guard[sqlite-vec]'"
+        return f"sqlite-vec is not installed: {_INSTALL}"
     db.enable_load_extension(True)
     try:
         db.load_extension(os.path.join(os.path.dirname(spec.origin), "vec0"))
     except sqlite3.OperationalError as error:
-        return f"sqlite-vec does not load, with {error}: run pip install 'evoundo-guard[sqlite-vec]'"
+        return f"sqlite-vec does not load, with {error}: {_INSTALL}"
     finally:
         db.enable_load_extension(False)
     return ""
