@@ -157,6 +157,9 @@ class DatasetMerger(Merger, Protocol):
     def tied_tables(self, content: Content) -> list[tuple[str, str]]:
         """The places of two tables, for each foreign key or trigger that leads from one to the other."""
 
+    def tied_changes(self, before: Content, after: Content) -> list[tuple[str, str]]:
+        """The places of two tables that a trigger joins, and of two changed rows that a foreign key joins."""
+
     def moved_values(self, before: Content, after: Content) -> list[tuple[str, str]]:
         """The places of two tables, or of one twice, for each long text that one row has lost and another gained."""
 

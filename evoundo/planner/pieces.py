@@ -137,8 +137,9 @@ def _places(change: Change, path: str, effects: Sequence[Effect], apart: Collect
         ties = _ties_of_symbols(change, path, effects)
     elif isinstance(old, Image | Excerpt) and isinstance(new, Image | Excerpt):
         merger = DATASETS[new.kind].merger
-        tied = merger.tied_tables(old.content) + merger.tied_tables(new.content)
-        ties = _ties_of_rows(effects, apart, tied + merger.moved_values(old.content, new.content))
+        declared = merger.tied_tables(old.content) + merger.tied_tables(new.content)
+        tied = merger.tied_changes(old.content, new.content) + merger.moved_values(old.content, new.content)
+        ties = _ties_of_rows(path, effects, apart, _tied_places(effects, declared, tied))
     else:
         return []
     return tied_together([effect.address for effect in effects], ties)
@@ -177,19 +178,32 @@ def _ties_of_symbols(change: Change, path: str, effects: Sequence[Effect]) -> It
     yield from product(deleted, created)  # one may be the other under a new name
 
 
+def _tied_places(
+    effects: Sequence[Effect], declared: Sequence[tuple[str, str]], tied: Sequence[tuple[str, str]]
+) -> list[tuple[str, str]]:
+    """The rows and whole tables that go together. `declared` has the tables that a foreign key or a trigger joins."""
+    places = [address.split(effect.address)[1].partition("/") for effect in effects]
+    reshaped = {table for table, _, row in places if not row or row.startswith(".")}
+    changed = {table for table, _, _ in places}
+    pairs = [*tied, *(pair for pair in declared if reshaped.intersection(pair))]
+    # Such as notes_fts or vec_notes: an index that the program keeps itself. Nothing says which rows belong together.
+    alike = ((one, other) for one, other in permutations(changed, 2) if f"_{one}_" in f"_{other}_")
+    pairs += [pair for pair in alike if pair[::-1] not in declared]
+    pairs = [pair for pair in pairs if all(place.partition("/")[0] in changed for place in pair)]
+    return pairs + [(table, "/schema") for table in reshaped]
+
+
 def _ties_of_rows(
-    effects: Sequence[Effect], apart: Collection[str], tied: Sequence[tuple[str, str]]
+    path: str, effects: Sequence[Effect], apart: Collection[str], tied: Sequence[tuple[str, str]]
 ) -> Iterator[tuple[str, str]]:
-    """A table's new rows are one piece, and its edited and deleted rows another. Changes of the schema are one."""
-    places = {effect: address.split(effect.address)[1].partition("/") for effect in effects}
-    reshaped = {table for table, _, row in places.values() if not row or row.startswith(".")}
-    changed = {table for table, _, _ in places.values()}
-    tied = [pair for pair in tied if changed.issuperset(pair)]
-    # Such as notes_fts or vec_notes: an index that the program keeps itself, with no trigger.
-    tied += [(one, other) for one, other in permutations(changed, 2) if f"_{one}_" in f"_{other}_"]
-    whole = reshaped.union(*tied)
-    yield from tied
-    yield from ((table, "/schema") for table in reshaped)
-    for effect, (table, _, _) in places.items():
-        kind = "apart" if effect.address in apart else "new" if effect.change == "created" else "old"
-        yield effect.address, table if table in whole else f"{table}/{kind}"
+    """A table's new rows are one piece, and its other rows another, but for those that go with what is `apart`."""
+    by_place = {address.split(effect.address)[1]: effect for effect in effects}
+    tables, ends = {place: place.partition("/")[0] for place in by_place}, set[str]().union(*tied)
+    in_whole_tables = [(place, table) for place, table in tables.items() if table in ends]
+    for group in tied_together([*by_place], [*tied, *in_whole_tables]):
+        yield from ((by_place[group[0]].address, by_place[place].address) for place in group)
+        named = [one for one in group if by_place[one].address in apart or address.join(path, tables[one]) in apart]
+        for place in named or group:
+            effect = by_place[place]
+            kind = "apart" if effect.address in apart else "new" if effect.change == "created" else "old"
+            yield effect.address, f"{tables[place]}/{kind}"

@@ -11,6 +11,7 @@ from sandboxes import wait_until
 from servers import PASSWORD, RedisDaemon
 
 import evoundo
+from evoundo.guard.full import FullGuard
 from evoundo.model.errors import MachineError, ServerAway
 from evoundo.resources.redis.client.private import PrivateRedis
 
@@ -179,3 +180,23 @@ def test_doctor_says_what_each_server_needs(harness, redis, monkeypatch):
     text = harness.cli("doctor").stdout
     assert all(need["what"] in text for need in cache["needs"])
     assert PASSWORD not in output + text
+
+
+STORE = """CREATE TABLE store (prefix text, key text, value jsonb, PRIMARY KEY (prefix, key));
+    CREATE TABLE store_vectors (prefix text, key text, field text, embedding real[], PRIMARY KEY (prefix, key, field),
+        FOREIGN KEY (prefix, key) REFERENCES store ON DELETE CASCADE);
+    INSERT INTO store VALUES ('rules', 'agent', '1'); INSERT INTO store_vectors VALUES ('rules', 'agent', 't', '{1}')"""
+
+
+@pytest.mark.long
+def test_a_memory_and_its_vector_stay_beside_a_held_rewrite(harness, postgres):
+    postgres(STORE)
+    guard = harness.guard({}, '[harness]\nreview = ["@memory#store/rules,agent"]\n' + ONCE + MEMORY)
+    rewrite = "UPDATE store SET value = '2'; UPDATE store_vectors SET embedding = '{2}'"
+    memory = "INSERT INTO store VALUES ('mem', 'a', '3'); INSERT INTO store_vectors VALUES ('mem', 'a', 't', '{3}')"
+    kept, held = FullGuard(harness.root).wrap(on_postgres(rewrite, memory))
+    query = "SELECT value, embedding FROM store FULL JOIN store_vectors USING (prefix, key) ORDER BY 1"
+    assert (kept.decision, held.decision, postgres(query)) == ("accepted", "held", [(1, [1]), (3, [3])])
+    guard.approve(held.id)
+    guard.undo(kept.id)
+    assert postgres(query) == [(2, [2])]

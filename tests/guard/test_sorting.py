@@ -7,7 +7,11 @@ from contextlib import closing
 import pytest
 from driver import FEW_STATES, probe, python
 
+from evoundo import planner
 from evoundo.guard.full import FullGuard
+from evoundo.model.change import Change
+from evoundo.model.content import Content
+from evoundo.model.state import Image, State
 
 
 def wrap(harness, command):
@@ -243,3 +247,60 @@ def test_a_deleted_note_is_no_part_of_a_refused_deletion_beside_it(harness):
     files = {"MEMORY.md": "- tea\n", "LICENSE": "Mine.\n", "notes/a.md": "A note.\n", "notes/b.md": "Another.\n"}
     harness.guard(files, '[verify]\nstates = 2\n[harness]\nprotect = ["LICENSE"]\n')
     assert wrap(harness, "rm LICENSE notes/a.md")[1] == ["accepted", "rejected"]
+
+
+STORE = """create table store(key text primary key, t);
+    create table store_vectors(key text collate nocase references store, v);
+    insert into store values ('rules', 'ask'), ('tea', 'green'), ('old', 'x');
+    insert into store_vectors values ('rules', 1), ('tea', 1), ('old', 1);"""
+
+
+def test_a_held_row_takes_along_only_the_rows_that_refer_to_it(harness):
+    database(harness, STORE)
+    guard = harness.guard({}, review("m.db#store/rules"))
+    edits = """update store set t = 'new'; update store_vectors set v = 2;
+        delete from store_vectors where key = 'old'; delete from store where key = 'old';
+        insert into store values ('dog', 'new'); insert into store_vectors values ('dog', 2), ('rules', 3)"""
+    verdicts, _ = wrap(harness, sql(edits))
+    query = "select key || t || v from store_vectors left join store using (key) order by 1"
+    assert column(harness, query) == ["dognew2", "rulesask1", "teanew2"]
+    guard.approve(verdicts["held"].id)
+    assert column(harness, query) == ["dognew2", "rulesnew2", "rulesnew3", "teanew2"]
+
+
+@pytest.mark.parametrize(
+    ("edits", "refused", "along"),
+    [
+        ("insert into p values (3, 'c'), (4, 'd'); insert into c values (3, 'C'), (4, 'd')", "c/3", "p/3"),
+        ("insert into p values (3, '7'), (4, 'd'); insert into c values (3, 7)", "p/3", "c/3"),
+        ("insert into p values (3, 'c'), (4, 'd'); update c set up = 'c' where id = 1", "p/3", "c/1"),
+        ("update c set up = null; delete from p", "c/1", "p/1"),
+        ("delete from p where id = 1; insert into p values (3, 'a'), (4, 'd')", "p/3", "p/1"),  # it takes over a key
+        ("insert into c values (3, 'a'), (4, 'a'); update p set code = 'e' where id = 5", "c/3", ""),
+        (
+            "alter table p add more; insert into c values (3, 'a'), (4, 'b'); insert into tree values (1, 1)",
+            "c/3",
+            "c/4 p/.more",
+        ),
+        ("insert into tree values (1, null), (2, 1), (3, 2), (4, null)", "tree/1", "tree/2 tree/3"),
+    ],
+)
+def test_no_piece_breaks_a_foreign_key(edits, refused, along):
+    states = []
+    with closing(sqlite3.connect(":memory:")) as db:
+        start = """create table p(id integer primary key, code text collate nocase unique);
+            create table c(id integer primary key, up references p(code));
+            create table tree(id integer primary key, up references tree);
+            insert into p values (1, 'a'), (2, 'b'), (5, 'z'); insert into c values (1, 'a'), (2, 'b')"""
+        for script in (start, edits):
+            db.executescript(script)
+            states.append(State({"m.db": Image("sqlite", Content(db.serialize()), 0o644)}))
+        change = Change(*states)
+        pieces = planner.pieces(change, planner.effects(change), {f"m.db#{refused}"})
+        (own,) = (piece for piece in pieces if f"m.db#{refused}" in piece.places)
+        assert set(own.places) == {f"m.db#{place}" for place in (refused, *along.split())}
+        for piece in pieces:
+            part = planner.with_pieces(change, [piece], pieces)
+            assert {effect.address for effect in planner.effects(Change(change.before, part))} == set(piece.places)
+            db.deserialize(part["m.db"].content.read())
+            assert db.execute("pragma foreign_key_check").fetchall() == []

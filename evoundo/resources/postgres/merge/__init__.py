@@ -46,6 +46,7 @@ same = partial(sqlite.same, dialect=POSTGRES)
 differences = partial(sqlite.differences, dialect=POSTGRES)
 diff = partial(sqlite.diff, dialect=POSTGRES)
 moved_values = partial(sqlite.moved_values, dialect=POSTGRES)
+tied_changes = partial(sqlite.tied_changes, dialect=POSTGRES)
 rewound = partial(sqlite.rewound, dialect=POSTGRES)
 with_ignored_from = partial(sqlite.with_ignored_from, dialect=POSTGRES)
 broken_uses, ends, excerpt, rows = sqlite.broken_uses, sqlite.ends, sqlite.excerpt, sqlite.rows

@@ -196,6 +196,10 @@ def tied_tables(content: Content) -> list[tuple[str, str]]:
     return []
 
 
+def tied_changes(before: Content, after: Content) -> list[tuple[str, str]]:
+    return []
+
+
 def moved_values(before: Content, after: Content) -> list[tuple[str, str]]:
     """The places of two keys, for each value that one has lost and the other gained, as by RENAME or LMOVE."""
     lost, gained = dict[str | None, str](), dict[str | None, str]()

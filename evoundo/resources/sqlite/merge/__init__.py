@@ -18,7 +18,7 @@ from evoundo.model.plan import Step
 from evoundo.model.resource import RowsToCarry
 from evoundo.model.state import State
 from evoundo.resources.sqlite.errors import DAMAGE, blame_machine
-from evoundo.resources.sqlite.merge import carrying, places, triggers
+from evoundo.resources.sqlite.merge import carrying, places, ties
 from evoundo.resources.sqlite.merge.combining import combine
 from evoundo.resources.sqlite.merge.describe import DescribedChange, text_at
 from evoundo.resources.sqlite.merge.dialect import SQLITE, MergeDialect
@@ -272,10 +272,16 @@ def tied_tables(content: Content) -> list[tuple[str, str]]:
     except DAMAGE as error:
         blame_machine(error)
         return []
-    for name in schema.tables:
-        written = {table for trigger in triggers.on(schema, name) for table in triggers.written_by(trigger)}
-        pairs += [(name, other) for other in schema.tables if other.lower() in written]
-    return [(places.of_table(one), places.of_table(other)) for one, other in pairs]
+    return [*((places.of_table(one), places.of_table(other)) for one, other in pairs), *ties.by_triggers(schema)]
+
+
+def tied_changes(before: Content, after: Content, dialect: MergeDialect = SQLITE) -> list[tuple[str, str]]:
+    try:
+        with dialect.compare(*small(before, after)) as pair:
+            return [*ties.by_triggers(pair.stored), *ties.by_triggers(pair.new), *ties.by_foreign_keys(pair)]
+    except DAMAGE as error:
+        blame_machine(error)
+        return tied_tables(before) + tied_tables(after)
 
 
 def moved_values(before: Content, after: Content, dialect: MergeDialect = SQLITE) -> list[tuple[str, str]]:
