@@ -53,8 +53,13 @@ def merge_manifest(
                 return _with(merged, result.written(entries, result) if is_as_written else None), [], []
             if obstacles and form.is_lock and not (settled or used):
                 return None
-        # Writing it anew would lose a comment in a lock file, or the layout of a package.json that was made by hand.
-        if not is_as_written and (form.is_lock or (form.language == "npm" and not settled)):
+        if not is_as_written and form.language == "npm":
+            # To keep a layout that was made by hand, the merge of the text gets two sides with no conflict of entries.
+            sides = _with(base, old.written(found.entries, found)), _with(target, new.written(entries, new))
+            merged, in_text = as_text(*sides)
+            if isinstance(merged, File) and read(path, merged.content).entries == entries:
+                return merged, [*obstacles, *in_text], []
+        elif not is_as_written and form.is_lock:  # writing it anew would lose a comment
             return None
         rests = [_with(file, one.written({}, None)) for file, one in ((base, old), (target, new))]
         merged, in_text = as_text(*rests) if rests[0] != rests[1] else (now, [])

@@ -41,7 +41,8 @@ class PackageJson(Manifest):
 
     def _text(self, data: Any, like: Manifest | None) -> str:
         indent = re.search(r"\n([ \t]+)", self.text)
-        text = json.dumps(data, indent=indent[1] if indent else None, ensure_ascii=False)
+        separators = None if indent or '": ' in self.text else (",", ":")  # npm keeps a file of one line so
+        text = json.dumps(data, indent=indent[1] if indent else None, separators=separators, ensure_ascii=False)
         return text + self.text[len(self.text.rstrip()) :]
 
 
