@@ -15,7 +15,7 @@ from evoundo.guard.present_lines import LINE
 from evoundo.guard.propose import replaced_whole
 from evoundo.guard.selection import Selection, select
 from evoundo.guard.server_trial import try_on_servers
-from evoundo.guard.undo_answers import is_broken_code, notes_on, once_each
+from evoundo.guard.undo_answers import is_broken_code, is_unmet_need, notes_on, once_each, unmet_needs
 from evoundo.guard.undo_conflict import stop_at_a_conflict, with_blame
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -202,7 +202,10 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
     effects = planner.effects(change)
     warnings += [*replaced_whole(change), *_reopen(change), *notes_on(trial.way.answers, outcome, effects)]
     warnings += recoded(change, outcome.used.values())
+    put_back = [one for one, answer in outcome.answered if answer.how == "restore"]
+    warnings += unmet_needs(put_back)
     if trial.way.on_conflict == "force":
+        warnings += unmet_needs(one for one in once_each(outcome.conflicts) if one not in trial.left)
         warnings += [f"{obstacle.address} is left as it is: not even --force can undo it." for obstacle in trial.left]
     if outside:
         warnings.append(for_good(outside))
@@ -218,11 +221,8 @@ def _result(trial: UndoTrial, outside: tuple[Outside, ...], notes: Sequence[str]
     )
     warnings += [f"{failure}." for failure in data.failed_recalls]
     result = Undone(None, "undone", ids, effects, conflicts, tuple(warnings), outside=outside)
-    answered = [(one, answer.how) for one, answer in outcome.answered]
-    stayed = tuple(dict.fromkeys(one.address for one, how in answered if how == "keep"))
-    restored = tuple(
-        dict.fromkeys(one.address for one, how in answered if how == "restore" and not is_broken_code(one))
-    )
+    stayed = tuple(dict.fromkeys(one.address for one, answer in outcome.answered if answer.how == "keep"))
+    restored = tuple(dict.fromkeys(one.address for one in put_back if not (is_broken_code(one) or is_unmet_need(one))))
     result = replace(result, kept=stayed, restored=restored, used=tuple(map(address.join, outcome.used.values())))
     return replace(result, stranded=data.stranded, carried=(*data.done, *_renumbered(outcome)))
 

@@ -17,6 +17,7 @@ from evoundo.model.text import listed
 
 _POSITION = re.compile(r"(?<=[#/])L?\d+$")  # of a line or an item, which differs from one entry to the next
 _LISTED = 12
+_NEED = re.compile(r"(\(.+?\) )?(needs .+, which (?:would be gone|would go back to|is now at|was removed since).*)")
 
 
 def answers_of(
@@ -136,6 +137,18 @@ def check_answers(answers: Answers, outcome: Outcome, unanswered: Callable[[], O
 def is_broken_code(obstacle: Obstacle) -> bool:
     """Whether it is later code that needs what goes, and has no old state of its own to come back."""
     return obstacle.before is None and obstacle.after is None and obstacle.now is not None
+
+
+def is_unmet_need(obstacle: Obstacle) -> bool:
+    """Whether it is a package or a manifest that an undo would leave without a package that it needs."""
+    return (obstacle.before, obstacle.after, obstacle.now) == (None, None, None) and bool(_NEED.match(obstacle.reason))
+
+
+def unmet_needs(overridden: Iterable[Obstacle]) -> Iterator[str]:
+    for one in overridden:
+        if is_unmet_need(one) and (need := _NEED.match(one.reason)):
+            fate = need[2].replace("would be gone", "is gone").replace("would go back", "went back")
+            yield f"{one.address} {need[1] or ''}is left broken: it {fate.removesuffix('.')}."
 
 
 def notes_on(answers: Answers, outcome: Outcome, effects: Sequence[Effect]) -> Iterator[str]:

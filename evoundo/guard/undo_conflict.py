@@ -9,7 +9,7 @@ from itertools import takewhile
 
 from evoundo.guard import journal
 from evoundo.guard.detached import BRING_IT_BACK
-from evoundo.guard.undo_answers import is_broken_code, once_each
+from evoundo.guard.undo_answers import is_broken_code, is_unmet_need, once_each
 from evoundo.guard.undo_cascade import Cascade, cascade_past
 from evoundo.guard.undo_data import holds
 from evoundo.guard.undo_preview import UndoPreview
@@ -154,19 +154,23 @@ def _ways_past(preview: UndoPreview, conflicts: Sequence[Obstacle], given: Answe
         return ways, [f"--keep {place} to leave it as it is, since nothing is left to put back there"]
     left, rehearsal = preview.beyond_force(entries, forced, given), preview.rehearsal(change, entries, checks=False)
     if change.paths and len(left) < len(forced.conflicts) and rehearsal.may_force:
-        ways.append("--force to put the old state back")
+        needy = [*dict.fromkeys(one.address for one in conflicts if is_unmet_need(one))]
+        breaks = f"undo it all the same, which leaves {listed(needy, _EXPLAINED)} broken" if needy else ""
+        ways.append(f"--force to {breaks or 'put the old state back'}")
         places = {one.address for one in conflicts if one.can_restore and not rehearsal.obstacles}
         if places:  # force may do more than an answer can, such as bring back a whole file
             restoring = replace(given, restore=(*given.restore, *places.difference(given.keep)))
             _, restored, data = preview.revert_all(
                 entries, on_stranded="skip" if entries[1:] else "raise", answers=restoring
             )
-            what = (
-                "undo it all the same, which breaks the code"
-                if all(map(is_broken_code, conflicts))
-                else "put the old state back"
-            )
-            way = f"--restore {place}{' --leave-data' * bool(data.sure)} to {what} {there}"
+            what = f"put the old state back {there}"
+            if all(map(is_broken_code, conflicts)):
+                what = f"undo it all the same, which breaks the code {there}"
+            elif all(map(is_unmet_need, conflicts)):
+                what = f"give up what {needy[0] if len(conflicts) == 1 else 'that'} needs, and leave it broken"
+            elif needy:
+                what += ", or to leave a package there without what it needs"
+            way = f"--restore {place}{' --leave-data' * bool(data.sure)} to {what}"
             answers += [way] * any(one.obstacle.address in places for one in restored.answered)
     by_file = [one for one in conflicts if one not in left and HALF not in one.reason]
     return ways, [*answers, *_own_file(change, by_file)]

@@ -36,6 +36,30 @@ def test_the_first_install_goes_and_a_later_one_stays(harness, registry, backend
     assert harness.tree() == before
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_the_layout_of_package_json_makes_no_conflict_and_stays(harness, by_hand):
+    p = Project(harness, {"package.json": '{"name":"x","version":"1.0.0"}\n'})
+    first, _ = p.entry("npm install lib"), p.entry("npm install shared")
+    wanted = '{"name":"x","version":"1.0.0","dependencies":{"shared":"^1.0.0"}}'
+    if by_hand:
+        wanted = wanted.replace('"version":', '\n   "version" : ')
+        harness.write({"package.json": harness.read("package.json").replace('"version":', '\n   "version" : ')})
+    p.guard.undo(first.id)
+    assert installed(p) == ["shared"] and harness.read("package.json").strip() == wanted
+    p.run(IS_CONTENT)
+
+
+@pytest.mark.parametrize("way", [{"force": True}, {"restore": "node_modules/sharer"}])
+def test_the_ways_past_a_need_say_which_package_they_break(harness, way):
+    p = Project(harness, FILES)
+    first, _ = p.entry("npm install first"), p.entry("npm install sharer")
+    hint = p.conflict(first).hint
+    assert "give up what node_modules/sharer needs" in hint and "leaves node_modules/sharer broken" in hint
+    undone = p.guard.undo(first.id, **way)
+    assert "node_modules/sharer (sharer 1.0.0) is left broken: it needs shared@1.x, which is gone." in undone.warnings
+    assert not undone.restored
+
+
 def test_a_registry_that_is_not_allowed_is_named(harness, registry):
     verdict = Project(harness, FILES).guard.propose(run="npm install first")
     blocked = verdict.findings[0]
