@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from evoundo.guard.harness import OpenHarness, open_live
@@ -18,8 +19,10 @@ from evoundo.model.errors import MachineError, NoRoom, NoSandbox
 from evoundo.model.policy import SandboxSettings
 from evoundo.model.scope import STORE
 from evoundo.model.server import Need
+from evoundo.model.state import Dataset
 from evoundo.model.state_folder import known_mirrors
 from evoundo.probes.catalogue import CHANGE_CHECKS
+from evoundo.resources.table import DATASETS
 from evoundo.sandbox import chosen, survey
 from evoundo.verify.runner import Runner
 
@@ -43,7 +46,7 @@ def diagnose(folder: Path, holder: str) -> Diagnosis:
                     replaced = drop_damaged(harness.store, scan)
                 scan = harness.look(or_last=True) if replaced else scan
                 mirror = harness.live.mirror
-                warnings = (*pattern_warnings(harness, scan.state), *harness.notifier().problems())
+                warnings = (*pattern_warnings(harness, scan), *_unjudged(scan), *harness.notifier().problems())
                 warnings += (*replaced, *unread_rows(scan), *_mirror_warnings(harness), *[DISK_FULL] * scan.is_behind)
                 failing = _failing_probes(harness, scan)
     except NoRoom as error:  # no damage
@@ -73,6 +76,16 @@ def _examine(one: Attached) -> ServerDiagnosis:
         needs = [Need(what, f"{error.message} {error.hint}".rstrip())]
     usable = not any(need.problem for need in needs)
     return ServerDiagnosis(one.top, one.kind or None, one.variable, usable, tuple(need._asdict() for need in needs))
+
+
+def _unjudged(scan: Scan) -> Iterator[str]:
+    """The databases that need what this machine lacks, such as sqlite-vec."""
+    for path, inode in scan.state.items():
+        is_a_file = isinstance(inode, Dataset) and not scan.scope.attachments.server_at(path)
+        if is_a_file and (copy := scan.stored_copy(path)):
+            with suppress(OSError):
+                for gap in DATASETS[inode.kind].oracle.gaps(copy):
+                    yield f"{path} {gap}. Until that is put right, a proposal that changes it is `unknown`."
 
 
 def _mirror_warnings(harness: OpenHarness) -> Iterator[str]:

@@ -66,7 +66,7 @@ def status(harness: OpenHarness, *, checks: Literal["none", "quickly", "afresh"]
         AttachmentStatus(one.top, one.path or one.real, one.only, one.top in state, scan.away.get(one.top))
         for one in harness.scope.attachments.found
     )
-    warnings = (*pattern_warnings(harness, state), *[_NO_POLICY] * (POLICY_FILE not in state))
+    warnings = (*pattern_warnings(harness, scan), *[_NO_POLICY] * (POLICY_FILE not in state))
     warnings += unread_rows(scan)
     warnings += (DISK_FULL,) * scan.is_behind
     warnings += (_IN_CONFLICT,) * bool(CONFLICT.search(state.read(POLICY_FILE) or b""))
@@ -106,10 +106,12 @@ def _summary(harness: OpenHarness, most: int | None = None) -> JournalSummary | 
     return summary_of(harness.store, Secrets(harness.scope).is_secret, repr(harness.policy.harness.secrets), most)
 
 
-def pattern_warnings(harness: OpenHarness, state: State) -> tuple[str, ...]:
+def pattern_warnings(harness: OpenHarness, scan: Scan) -> tuple[str, ...]:
+    from evoundo.guard.dead_tables import table_warnings
     from evoundo.resources.files.dead_patterns import policy_warnings
 
-    found = (*policy_warnings(harness.scope, state), *attachment_warnings(harness.root, harness.scope, state))
+    scope, state = harness.scope, scan.state
+    found = (*policy_warnings(scope, state), *table_warnings(scan), *attachment_warnings(harness.root, scope, state))
     return harness.secrets(state).masked(found) if found else ()
 
 

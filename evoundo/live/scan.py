@@ -26,6 +26,7 @@ from evoundo.live.worktrees import Worktrees
 from evoundo.model import address
 from evoundo.model.attachments import Attached, Attachments
 from evoundo.model.change import Change, Effect
+from evoundo.model.content import Content
 from evoundo.model.entry import Entry, timestamp
 from evoundo.model.errors import InputError, MachineError, ServerAway
 from evoundo.model.policy import POLICY_FILE
@@ -86,9 +87,13 @@ class Scan:
         """About that of its image, in bytes."""
         if not self.scope.attachments.server_at(path):
             return pacing.size_of(DATASETS[self.state[path].kind], self.real_path(path))
+        return copy.size if (copy := self.stored_copy(path)) else 0
+
+    def stored_copy(self, path: str) -> Content | None:
+        """The store's copy of this dataset. Without the store's lock, it may change or go while it is read."""
         with suppress(KeyError, OSError):  # a later scan may have renamed the copy
-            return self._copies.content(Store(self.root / STORE).snapshot().copies[path]).size
-        return 0
+            return self._copies.content(Store(self.root / STORE).snapshot().copies[path])
+        return None
 
     @property
     def _copies(self) -> Copies:

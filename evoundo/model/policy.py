@@ -330,6 +330,12 @@ def _section(kind: type[_Section], where: str, data: object) -> _Section:
     for key, value in data.items():
         if key == "preset":
             raise InputError(f"{POLICY_FILE} has preset under {where}.", "Move it to the top, above every section.")
+        if key not in known and key in keys_of(HarnessSettings):
+            hint = "Move it under [harness]."
+            if kind is Attachment:
+                top = f"@{data.get('name', 'NAME')}"
+                hint += f' Start each pattern with the attachment: {key} = ["{top}#TABLE_OR_KEY", "{top}/FILE"].'
+            raise InputError(f"{POLICY_FILE} has {key} under {where}.", hint)
         if key not in known:
             raise unknown_name(f"key under {where} in {POLICY_FILE}:", key, known)
         if wanted := _expected(str(known[key].type), known[key].metadata, value):

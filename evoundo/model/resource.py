@@ -154,6 +154,12 @@ class DatasetMerger(Merger, Protocol):
     def filled(self, content: Content) -> list[str] | None:
         """The places of the tables that have rows. None if it cannot be read."""
 
+    def outline(self, content: Content, near: str) -> dict[str, tuple[str, ...]] | None:
+        """The place of each table, with the columns of its key. It reads no rows, and is None if it cannot be read.
+
+        Where the names may be millions, it has only some, among them the first that start like `near`.
+        """
+
     def tied_tables(self, content: Content) -> list[tuple[str, str]]:
         """The places of two tables, for each foreign key or trigger that leads from one to the other."""
 

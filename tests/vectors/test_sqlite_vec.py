@@ -9,6 +9,7 @@ import pytest
 from driver import python
 
 import evoundo
+from evoundo.guard.doctor import diagnose
 from evoundo.model.content import Content
 from evoundo.resources.sqlite import merge, oracle, vec0
 
@@ -163,6 +164,15 @@ def test_the_oracle_sees_one_changed_vector_in_a_large_database_and_samples_it()
     for pair in (before, after), oracle.sample(before, after), merge.excerpt(before, after):
         assert [found.address for found in oracle.mismatches(PATH, *pair)] == [f"{PATH}#chunks_vec/k50"]
     assert max(side.size for side in (*oracle.sample(before, after), *merge.excerpt(before, after))) < 400_000
+
+
+def test_doctor_says_that_the_extension_is_missing(harness, db, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
+    db.executescript(ITEMS)
+    harness.guard({})
+    with without_extension(tmp_path):
+        (warning,) = diagnose(harness.root, "test").warnings
+    assert warning.startswith(f"{PATH} has a virtual table vec_items") and "[sqlite-vec]" in warning
 
 
 def test_without_the_extension_the_verdict_and_the_undo_say_what_to_install(harness, db, tmp_path):

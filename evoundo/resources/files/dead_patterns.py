@@ -32,7 +32,7 @@ _IS_REGEX = "looks like a regular expression, and is read as a glob"
 _FILES_READ = 20  # of those that one glob names
 
 
-class _Fault(NamedTuple):
+class PatternFault(NamedTuple):
     problem: str  # completes a sentence about the pattern
     likely: str = ""
 
@@ -41,10 +41,13 @@ def policy_warnings(scope: Scope, state: State) -> list[str]:
     """For every pattern of the policy."""
     found = list(rule_warnings(scope, state, list(state), all_of_them=True))
     for key, patterns in (("ignore", scope.settings.ignore), ("secrets", scope.settings.secrets)):
-        for written in _own(patterns, scope):
+        for written in own_patterns(patterns, scope):
             places = place_patterns([written]) if key == "ignore" else []
-            if fault := _of_ignored_place(places[0][1], state) if places else _of_plain_pattern(written, scope, state):
-                found.append(_warning(key, written, fault))
+            fault = _of_ignored_place(places[0][1], state) if places else _of_plain_pattern(written, scope, state)
+            if key == "ignore":
+                fault = _near_a_dataset(Rule.parse(written, scope.settings.location), scope, state) or fault
+            if fault:
+                found.append(pattern_warning(key, written, fault))
     return found
 
 
@@ -52,7 +55,7 @@ def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_
     """For the patterns of `protect` and `review` that seem to mean one of these paths."""
     settings = scope.settings
     for key, patterns, rules in ("protect", settings.protect, scope.protect), ("review", settings.review, scope.review):
-        for written in _own(patterns, scope):
+        for written in own_patterns(patterns, scope):
             rule = Rule.parse(written.removeprefix("!"), settings.location)
             if written.startswith("!"):
                 fault = _of_exception(rule, rules)
@@ -60,95 +63,116 @@ def rule_warnings(scope: Scope, state: State, paths: Collection[str], *, all_of_
                 fault = _of_path(rule, rules, scope, state, paths) or _of_place(rule, rules, state, paths)
             meant = fault and (fault.likely or rule.path).partition("#")[0].strip("/")
             if fault and (all_of_them or (meant and any(address.covers(meant, path) for path in paths))):
-                yield _warning(key, written, fault)
+                yield pattern_warning(key, written, fault)
 
 
-def _own(patterns: Iterable[str], scope: Scope) -> Iterator[str]:
+def own_patterns(patterns: Iterable[str], scope: Scope) -> Iterator[str]:
     """A preset's pattern is no slip of the user's, though their files may have a name that is close to it."""
     return (pattern for pattern in patterns if pattern not in scope.settings.from_presets)
 
 
-def _of_exception(rule: Rule, rules: RuleSet) -> _Fault | None:
+def _of_exception(rule: Rule, rules: RuleSet) -> PatternFault | None:
     if not rule.place or GLOB.search(rule.stem):
         return None
     if rules.cover(rule.stem):
-        return _Fault(f'makes no exception, since all of the file is guarded; guard "{rule.path}#/*" in its place')
+        return PatternFault(
+            f'makes no exception, since all of the file is guarded; guard "{rule.path}#/*" in its place'
+        )
     is_prose = format_name(rule.stem) == "markdown" and not rule.place.startswith(("/", *OF_A_PAGE))
     if (is_prose or address.is_code(rule.stem)) and rules.inside(rule.stem):
-        return _Fault("makes no exception, since only keys and tables can have one")
+        return PatternFault("makes no exception, since only keys and tables can have one")
     return None
 
 
-def _warning(key: str, written: str, fault: _Fault) -> str:
+def pattern_warning(key: str, written: str, fault: PatternFault) -> str:
     likely = f' Did you mean "{fault.likely}"?' if fault.likely else ""
     return f'"{written}" under `{key}` in {POLICY_FILE} {fault.problem}.{likely}'
 
 
-def _of_ignored_place(rule: Rule, state: State) -> _Fault | None:
+def _of_ignored_place(rule: Rule, state: State) -> PatternFault | None:
     keys, inode = keys_of(rule.place), state.get(rule.stem)
-    if isinstance(inode, Dataset) and keys[1:] and not (keys[1] == "*" and keys[2:]):
+    has_tables = isinstance(inode, Dataset) and inode.kind != "redis"
+    if has_tables and keys[1:] and not (keys[1] == "*" and keys[2:]):
         reason = "matches nothing, since only a table can be ignored, or a column as in `table/*/column`"
-        return _Fault(reason, f"{rule.path}#{keys[0]}")
+        return PatternFault(reason, f"{rule.path}#{keys[0]}")
     if isinstance(inode, File) and not holds_settings(rule.stem):
-        return _Fault("matches nothing, since only keys of JSON, YAML, TOML and INI can be ignored", rule.path)
+        return PatternFault("matches nothing, since only keys of JSON, YAML, TOML and INI can be ignored", rule.path)
     if isinstance(inode, File) and "." in rule.place and not rule.place.startswith("/"):
-        return _Fault("is taken as one key", f"{rule.path}#/{rule.place.replace('.', '/')}")
+        return PatternFault("is taken as one key", f"{rule.path}#/{rule.place.replace('.', '/')}")
     return _leads_outside(rule, state)
 
 
-def _of_plain_pattern(written: str, scope: Scope, state: State) -> _Fault | None:
+def _of_plain_pattern(written: str, scope: Scope, state: State) -> PatternFault | None:
     """`ignore` and `secrets` are taken as written: a guess would stop tracking files whose changes can be undone."""
     rule = Rule.parse(written.removeprefix("!"), scope.settings.location)
     if written.startswith("#") or written.strip("!/") in state:
         return None
     if rule.place and (rule.stem in state or rule.place.startswith("/") or "." in rule.stem):
-        return _Fault("matches nothing, since this list takes only whole files", rule.path)
+        return PatternFault("matches nothing, since this list takes only whole files", rule.path)
     if fault := _as_regex(rule) or _leads_outside(rule, state):
         return fault
     if "#" in written or rule.path.lstrip("/") == written.removeprefix("!").removeprefix("./").lstrip("/").rstrip(" "):
         return None
-    return _Fault("matches nothing as it is spelled", "!" * written.startswith("!") + rule.path)
+    return PatternFault("matches nothing as it is spelled", "!" * written.startswith("!") + rule.path)
 
 
-def _as_regex(rule: Rule) -> _Fault | None:
+def _as_regex(rule: Rule) -> PatternFault | None:
     if not _REGEX.search(path := rule.written.partition("#")[0]):
         return None
     glob = re.sub(r"\.[*+]", "*", path.removeprefix("^").removesuffix("$")).replace("\\.", ".")
-    return _Fault(_IS_REGEX, "" if re.search(r"[\\(|+^]", glob) else address.join(glob, rule.place))
+    return PatternFault(_IS_REGEX, "" if re.search(r"[\\(|+^]", glob) else address.join(glob, rule.place))
 
 
-def _leads_outside(rule: Rule, state: State) -> _Fault | None:
+def _leads_outside(rule: Rule, state: State) -> PatternFault | None:
     names = rule.stem.split("/")
     if names[0] in state or not (_ABSOLUTE.match(rule.path) or _OUTSIDE.match(rule.path)):
         return None
     ends = ["/".join(names[start:]) for start in range(1, len(names))]
     likely = next((address.join(end, rule.place) for end in ends if end in state), "")
-    return _Fault("matches nothing, since it lies outside the harness", likely)
+    return PatternFault("matches nothing, since it lies outside the harness", likely)
 
 
-def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Collection[str]) -> _Fault | None:
+def _of_path(rule: Rule, rules: RuleSet, scope: Scope, state: State, paths: Collection[str]) -> PatternFault | None:
     stem, inode = rule.stem, state.get(rule.stem)
     if not stem:
-        return _Fault("names no file") if not rule.written.startswith("# ") else None  # else it is a comment
+        return PatternFault("names no file") if not rule.written.startswith("# ") else None  # else it is a comment
     if fault := _leads_outside(rule, state):
         return fault
-    if isinstance(inode, File) and rule.path.endswith("/") and not rule.place:
-        return _Fault("matches only a folder, and that is a file", rule.path.rstrip("/"))
+    if isinstance(inode, File | Dataset) and rule.path.endswith("/") and not rule.place:
+        return PatternFault("matches only a folder, and that is a file", rule.path.rstrip("/"))
     if inode or rule.written.lstrip("/") in state:
         return None
     if fault := _as_regex(rule):
         return fault
     if re.search(r"(?<!\\)\[[^\]]*$", rule.path):
-        return _Fault("matches nothing, since its `[` is never closed")
+        return PatternFault("matches nothing, since its `[` is never closed")
     if _SEVERAL.search(stem):
-        return _Fault("is taken as one name; give each pattern its own pair of quotes")
+        return PatternFault("is taken as one name; give each pattern its own pair of quotes")
+    if fault := _near_a_dataset(rule, scope, state):
+        return fault
     if likely := _with_hash(stem, state):
-        return _Fault("matches nothing, since a place in a file follows a `#`", likely)
+        return PatternFault("matches nothing, since a place in a file follows a `#`", likely)
     if _is_ignored(rule, scope, state):
-        return _Fault("is ignored too, so `watch` and the hooks do not see what a command writes there")
+        return PatternFault("is ignored too, so `watch` and the hooks do not see what a command writes there")
     for path in () if GLOB.search(stem) else paths:
         if _seems_to_mean(rule, path, state) and not _has_own_rule(path, rule.place, rules, state):
-            return _Fault("matches nothing", address.join(path, rule.place) + "/" * rule.path.endswith("/"))
+            return PatternFault("matches nothing", address.join(path, rule.place) + "/" * rule.path.endswith("/"))
+    return None
+
+
+def _near_a_dataset(rule: Rule, scope: Scope, state: State) -> PatternFault | None:
+    """For `@memory/notes`, `m.db:notes`, `memory#notes` and `@memroy#notes`."""
+    stem, sign, tops = rule.stem, "!" * rule.is_exception, [one.top for one in scope.attachments.found]
+    if stem in state or stem in tops:
+        return None
+    for cut in re.finditer(r"/|::?|^(@[^/:.]+)\.", stem):
+        path = cut[1] or stem[: cut.start()]
+        if isinstance(state.get(path), Dataset) or scope.attachments.server_at(path):
+            likely = f"{sign}{path}#{stem[cut.end() :]}"
+            return PatternFault("matches nothing, since a place in a database follows a `#`", likely)
+    if (rule.place or stem.startswith("@")) and not GLOB.search(stem):
+        for top in (top for top in tops if top == f"@{stem}" or (stem.startswith("@") and is_slip(stem, top))):
+            return PatternFault("matches nothing", sign + address.join(top, rule.place))
     return None
 
 
@@ -179,7 +203,7 @@ def _seems_to_mean(rule: Rule, path: str, state: State) -> bool:
     if path.casefold().replace(".yml", ".yaml") == stem.casefold().replace(".yml", ".yaml"):
         return True
     # Lists that a program wrote, of names to keep free, are anchored. Their near misses are no slips.
-    return not rule.path.startswith("/") and len(path) > 5 and _is_slip(stem, path)
+    return not rule.path.startswith("/") and len(path) > 5 and is_slip(stem, path)
 
 
 def _has_place(state: State, path: str, place: str) -> bool:
@@ -189,7 +213,7 @@ def _has_place(state: State, path: str, place: str) -> bool:
     return False
 
 
-def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) -> _Fault | None:
+def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) -> PatternFault | None:
     """A glob of files is in order if one of them has the place."""
     if rule.place in ("", "/*", *OF_A_PAGE) or LINE.fullmatch(rule.place):
         return None
@@ -200,13 +224,13 @@ def _of_place(rule: Rule, rules: RuleSet, state: State, paths: Collection[str]) 
         with suppress(NotByKey):
             if isinstance(inode := state.get(path), File):
                 if not (file := KeyedFile(path, inode.content)).has_keys:
-                    fault = fault or _Fault(f"guards all of {path}, whose format has no keys", path)
+                    fault = fault or PatternFault(f"guards all of {path}, whose format has no keys", path)
                 elif file.values(rule.place):
                     return None
                 elif _REGEX.search(rule.place):
-                    fault = fault or _Fault(_IS_REGEX)
+                    fault = fault or PatternFault(_IS_REGEX)
                 elif (place := _likely_place(file, rule)) and not _is_guarded(file, place, rules.inside(path)):
-                    fault = fault or _Fault("matches nothing", f"{rule.path}#{place}")
+                    fault = fault or PatternFault("matches nothing", f"{rule.path}#{place}")
     return fault
 
 
@@ -226,13 +250,13 @@ def _likely_place(file: KeyedFile, rule: Rule) -> str | None:
             step = next((i for i, pair in enumerate(zip(wanted, names, strict=False)) if not _fits(*pair)), None)
             if step is None or step <= reached:
                 continue
-            if _is_slip(wanted[step], names[step]):
+            if is_slip(wanted[step], names[step]):
                 return top + ("." if file.is_code else "/").join([*names[: step + 1], *wanted[step + 1 :]])
             if top and step and names[step] == "0" and not wanted[step].isdigit():  # a list's items have numbers
                 return top + "/".join([*names[:step], "*"])
     last = pattern.spellings[0].rpartition("/")[2]
     places = [(place, node) for place, node in file.walk(PlacePattern("**/\0")) if place and node.key]
-    nested = [place for place, node in places if node.verbatim and _is_slip(last, re.split(r"[/.]", place)[-1])]
+    nested = [place for place, node in places if node.verbatim and is_slip(last, re.split(r"[/.]", place)[-1])]
     # Keys of one name stand at many depths, so only the very name counts, and not in a list that a program wrote.
     if not (nested or rule.path.startswith("/")):
         ends = tuple(f"/{spelling}" for spelling in pattern.spellings)
@@ -245,7 +269,7 @@ def _fits(wanted: str, name: str) -> bool:
     return wanted == name or bool(GLOB.search(wanted))
 
 
-def _is_slip(written: str, real: str) -> bool:
+def is_slip(written: str, real: str) -> bool:
     """Whether the two differ only in case and punctuation, or by one slip of the finger. Numbers tell names apart."""
     one, other = (re.sub(r"^(?:def|class|function) |[\s_#()-]", "", name).casefold() for name in (written, real))
     typed, meant = one, other

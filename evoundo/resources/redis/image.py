@@ -143,6 +143,10 @@ class KeyTable:
         rows = self._db.execute("SELECT name, type FROM keys ORDER BY name")
         return ((_text(name), type) for name, type in rows)
 
+    def names_from(self, start: str, count: int) -> list[str]:
+        rows = self._db.execute("SELECT name FROM keys WHERE name >= ? ORDER BY name LIMIT ?", [as_bytes(start), count])
+        return [_text(name) for (name,) in rows]
+
     def __iter__(self) -> Iterator[tuple[str, RedisKey]]:
         return ((_text(row[0]), _key(*row[1:])) for row in self._rows())
 

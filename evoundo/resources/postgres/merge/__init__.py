@@ -114,6 +114,11 @@ def filled(content: Content) -> list[str] | None:
     return tables and [table for table in tables if table not in image.OWN_TABLES]
 
 
+def outline(content: Content, near: str) -> dict[str, tuple[str, ...]] | None:
+    tables = sqlite.outline(content, near)
+    return tables and {table: key for table, key in tables.items() if table not in image.OWN_TABLES}
+
+
 def own_tables(content: Content) -> list[str]:
     return [places.of_table(name) for name in _schema(content).tables]
 

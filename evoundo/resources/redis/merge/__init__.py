@@ -156,6 +156,12 @@ def _with_ignored_parts(
     return with_parts_of(key, other, parts + [EXPIRY] * ignored.covers((name, EXPIRY)))
 
 
+def outline(content: Content, near: str) -> dict[str, tuple[str, ...]] | None:
+    with opened(content) as image:
+        starts = (name_in(near)[:length] for length in (len(near), len(near) // 2, 2, 0))
+        return {place_of(name): () for start in starts for name in image.names_from(start, 200)}
+
+
 def filled(content: Content) -> list[str]:
     return list(names_by_table(content))
 

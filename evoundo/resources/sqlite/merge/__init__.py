@@ -264,6 +264,15 @@ def filled(content: Content) -> list[str] | None:
         return None
 
 
+def outline(content: Content, near: str) -> dict[str, tuple[str, ...]] | None:
+    try:
+        with reading(image=content) as db:
+            return {places.of_table(name): table.key for name, table in read_schema(db, "image").tables.items()}
+    except DAMAGE as error:
+        blame_machine(error)
+        return None
+
+
 def tied_tables(content: Content) -> list[tuple[str, str]]:
     try:
         with reading(image=content) as db:
