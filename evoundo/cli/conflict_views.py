@@ -76,7 +76,11 @@ def print_undone(undone: Undone, *, forced: bool = False) -> None:
     print_effects(undone.effects)
     if undone.partly and undone.id:
         rest = " ".join(undone.partly) if len(undone.partly) <= _MOST_IDS else "with the same session or time"
-        say(f"A part of {'it' if len(undone.undoes) == 1 else 'them'} stays. To undo that later: evoundo undo {rest}")
+        whole = "it" if len(undone.undoes) == 1 else "them"
+        if undone.effects:
+            say(f"A part of {whole} stays. To undo that later: evoundo undo {rest}")
+        else:
+            say(f"No part of {whole} could be undone. To try again later: evoundo undo {rest}")
     print_outcome(undone, forced=forced)
 
 

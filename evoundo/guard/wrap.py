@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from random import SystemRandom
 
@@ -114,7 +115,7 @@ def _judge_and_commit(
         if not _leaves_a_trace(run, live) or seed in seeds:
             amend(error, run.outside)
             raise
-        return commit_or_record(harness, scan, proposal, [_unjudged(proposal, run, error)])
+        return commit_or_record(harness, scan, proposal, [_unjudged(harness, proposal, run, error)])
 
 
 def _leaves_a_trace(run: Run, project: list[str]) -> bool:
@@ -148,12 +149,14 @@ def _in_brief(outside: tuple[Outside, ...], project: list[str]) -> tuple[Outside
     return merged(map(shortened, outside))
 
 
-def _unjudged(proposal: Proposal, run: Run, error: BaseException) -> Verification:
+def _unjudged(harness: OpenHarness, proposal: Proposal, run: Run, error: BaseException) -> Verification:
     cause = "It was interrupted." if isinstance(error, KeyboardInterrupt) else str(error) or repr(error)
-    change = Change(run.before, run.after)
+    change = tracked = Change(run.before, run.after)
+    with suppress(Exception):  # this may be what failed, and the run must be saved all the same
+        tracked = planner.tracked_part(change, harness.scope)
     findings = (*run.escapes, Finding("missing-evidence", "", f"The run could not be verified and committed. {cause}"))
     recoverability: Recoverability = "irreversible" if run.escapes else "unknown"
-    verdict = Verdict("", "rejected", recoverability, proposal.message, planner.effects(change), findings)
+    verdict = Verdict("", "rejected", recoverability, proposal.message, planner.effects(tracked), findings)
     return Verification(verdict.letting_out(run.outside), change, None, run.untracked)
 
 

@@ -34,7 +34,7 @@ def accepted_parts(run: Run, whole: Verification, judge: JudgeRun, scope: Scope,
         parts.append(judge(replace(run, before=change.before, after=change.after, untracked=untracked)))
         if parts[-1].verdict.decision != "accepted":
             return [whole]
-    return [_named_by_its_files(part, title) for part in parts]
+    return _titled(parts, title)
 
 
 def sorted_parts(run: Run, whole: Verification, judge: JudgeRun, scope: Scope, title: str) -> list[Verification]:
@@ -60,7 +60,7 @@ def sorted_parts(run: Run, whole: Verification, judge: JudgeRun, scope: Scope, t
     if not refused or refused[-1].verdict.decision == "accepted":
         return [whole]
     staying = accepted_parts(alone(kept.change), kept, judge, scope, title) if kept else []
-    return [_named_by_its_files(part, title) for part in (*staying, *refused)]
+    return _titled([*staying, *refused], title)
 
 
 def with_waiting(parts: list[Verification], waiting: Mapping[str, Inode]) -> list[Verification]:
@@ -76,8 +76,15 @@ def with_waiting(parts: list[Verification], waiting: Mapping[str, Inode]) -> lis
     return result
 
 
-def _named_by_its_files(part: Verification, title: str) -> Verification:
+def _titled(parts: list[Verification], title: str) -> list[Verification]:
+    """Each is named by its files, or by its places where that would not tell it from another."""
+    by_files, titled = [_files_of(part) for part in parts], []
+    for part, files in zip(parts, by_files, strict=True):
+        names = files if by_files.count(files) == 1 else listed([one.address for one in part.verdict.effects], 2)
+        titled.append(replace(part, verdict=replace(part.verdict, message=f"{title} ({names})" if names else title)))
+    return titled
+
+
+def _files_of(part: Verification) -> str:
     paths = dict.fromkeys(address.join(address.split(effect.address)[0]) for effect in part.verdict.effects)
-    files = [path for path in paths if not any(other.startswith(f"{path}/") for other in paths)]
-    message = f"{title} ({listed(files, 2)})" if files else title
-    return replace(part, verdict=replace(part.verdict, message=message))
+    return listed([path for path in paths if not any(other.startswith(f"{path}/") for other in paths)], 2)

@@ -20,6 +20,7 @@ from evoundo.model.scope import STORE
 from evoundo.presets.programs import agents_in, programs_in
 from evoundo.sandbox import chosen
 from evoundo.sandbox.layout import allowed_path, is_within
+from evoundo.sandbox.servers import routes_to
 from evoundo.sandbox.table import BACKENDS
 
 _WITHOUT_BUBBLEWRAP = re.compile(r"danger-full-access|--dangerously-bypass|--yolo|use_legacy_landlock\s*(?!=\s*false)")
@@ -103,13 +104,16 @@ def notices(
         folder = next((folder for folder in allowed if is_within(os.path.dirname(one.real), folder)), None)
         if folder and not os.path.isdir(one.real) and (backend := chosen(settings)) and BACKENDS[backend].mounts:
             yield f"{one.top} lies in {folder}, which is written live: a change to it is journalled, but not judged."
-    for one in attachments.servers:
-        if one.top in away:
-            yield f"{one.top} is away, so the agent gets no copy of it: {away[one.top]}."
+    for route in routes_to(attachments.servers):
+        if (top := route.server.top) in away:
+            yield (
+                f"{top} is away, so the agent will fail to connect to {route.host}, "
+                f"the address that stands for its private copy: {away[top]}."
+            )
         else:
             yield (
-                f"The agent works on a private copy of {one.top}. It does not see what others write there meanwhile, "
-                "and its own writes are lost if the guard is killed."
+                f"The agent works on a private copy of {top}, for which the address {route.host} stands. "
+                "It does not see what others write there meanwhile, and its own writes are lost if the guard is killed."
             )
     if _needs_bubblewrap(harness, agent) and (backend := chosen(settings)) and not BACKENDS[backend].nests:
         yield (

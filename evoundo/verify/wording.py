@@ -14,10 +14,13 @@ from evoundo.model.patterns import RuleSet
 from evoundo.model.scope import Scope
 from evoundo.model.secrets import Secrets
 from evoundo.model.state import Dataset
-from evoundo.model.text import listed, shorten
+from evoundo.model.text import listed, shared_start, shorten
 
 _MOST_DEEDS = 3  # in one finding
 _MOST_QUOTED = 20  # in one verdict, since each value costs a reading of its file
+_LONGEST_VALUE = 100
+_CELL = re.compile(r"(?:^|, )([^=,']+) = ((?:'[^']*+'|<[\d,]+ bytes>|[^,'])++)")
+_ROW = re.compile(f"(?:{_CELL.pattern})++")
 _VERBS = {"created": "adds", "deleted": "removes", "modified": "edits", "moved": "moves"}
 
 
@@ -48,12 +51,28 @@ class ReviewWording:
         value = planner.value_at(state, effect.address) if is_quoted and effect.change != "moved" else None
         if not value or (isinstance(state.get(path), Dataset) and self._names_secret(path, value)):
             return f"{_VERBS[effect.change]} {name}"
-        value = shorten(
-            " ".join(self._secrets.masked({"address": effect.address, "value": value})["value"].split()), 100
-        )
+        if effect.change == "modified" and (cells := self._changed_cells(effect, value)):
+            return f"sets {listed(cells, _MOST_DEEDS)} in {name}"
+        value = shorten(self._masked(effect, value), _LONGEST_VALUE)
         if effect.change == "modified":
             return f"sets {name} to {value}"
         return f"{_VERBS[effect.change]} {value}" + f" at {name}" * (name != "it")
+
+    def _changed_cells(self, effect: Effect, row: str) -> list[str]:
+        """Of a table's row, as `name = value`. A long value is quoted from just before where it differs."""
+        if not isinstance(self._change.after.get(address.split(effect.address)[0]), Dataset):
+            return []
+        was, found = dict(_CELL.findall(planner.value_at(self._change.before, effect.address) or "")), []
+        for name, value in _CELL.findall(row) if _ROW.fullmatch(row) else ():
+            if value != was.get(name):
+                old, new = (self._masked(effect, f"{name} = {one}") for one in (was.get(name), value))
+                start = shared_start(old, new) - _LONGEST_VALUE // 4
+                is_far_in = len(new) > _LONGEST_VALUE and start > len(name) + 4
+                found.append(shorten(f"{new[: len(name) + 3]}…{new[start:]}" if is_far_in else new, _LONGEST_VALUE))
+        return found
+
+    def _masked(self, effect: Effect, value: str) -> str:
+        return " ".join(self._secrets.masked({"address": effect.address, "value": value})["value"].split())
 
     def _names_secret(self, path: str, row: str) -> bool:
         """In a table of settings one cell is the name of another, which masking cannot see."""

@@ -163,3 +163,9 @@ def test_rows_are_answered_one_by_one_and_a_database_takes_no_file(harness):
     assert "--carry to keep both" in refusal(guard, id).hint
     assert "m.db#notes/3 to notes/4" in guard.undo(id, carry=True).carried[0]
     assert execute(harness, "") == [(1, 3), (2, 1), (3, 1), (4, 9)]
+
+
+def test_keeping_later_work_says_so_when_all_of_the_change_stays(harness):
+    verdict = harness.guard({"c.yaml": "a: 1\n"}).propose(after={"c.yaml": "a: 2\n"})
+    harness.write({"c.yaml": "a: 3\n"})
+    assert "No part of it could be undone." in harness.cli("undo", verdict.id, "--keep-later").stdout

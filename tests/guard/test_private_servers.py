@@ -4,11 +4,12 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 
 import pytest
 from driver import EVOUNDO, FEW_STATES, probe, python
 from sandboxes import wait_until
-from servers import PASSWORD, RedisDaemon
+from servers import PASSWORD, PostgresDaemon, RedisDaemon
 
 import evoundo
 from evoundo.guard.full import FullGuard
@@ -105,6 +106,7 @@ def test_a_server_that_is_down_gives_an_error_or_a_check_without_an_answer(harne
     assert ("@cache" in verdict.findings[0].message, verdict.mended_checks) == (True, ())
     done = harness.cli("wrap", "--", f"echo 1 > work; {on_redis('PING')} || true")
     assert (done.returncode, "are kept as" in done.stderr) == (3, True), done.stderr
+    assert "will fail to connect to 127.84.0.1" in done.stderr.splitlines()[0]
     assert sorted(harness.tree()) == ["free"]
 
 
@@ -197,6 +199,29 @@ def test_a_memory_and_its_vector_stay_beside_a_held_rewrite(harness, postgres):
     kept, held = FullGuard(harness.root).wrap(on_postgres(rewrite, memory))
     query = "SELECT value, embedding FROM store FULL JOIN store_vectors USING (prefix, key) ORDER BY 1"
     assert (kept.decision, held.decision, postgres(query)) == ("accepted", "held", [(1, [1]), (3, [3])])
+    assert "sets value = '2' in it" in held.explain()
+    assert "(@memory#store/mem,a," in kept.message and "(@memory#store/rules,agent," in held.message
     guard.approve(held.id)
     guard.undo(kept.id)
     assert postgres(query) == [(2, [2])]
+
+
+@pytest.mark.long
+def test_a_run_whose_server_goes_down_is_saved_without_listing_ignored_rows(harness, postgres, monkeypatch):
+    with ExitStack() as running:
+        database = running.enter_context(PostgresDaemon.running()).new_database()
+        monkeypatch.setenv("DATABASE_URL", database.url)
+        database("CREATE TABLE notes (id int PRIMARY KEY); CREATE TABLE checkpoints (id int PRIMARY KEY)")
+        harness.guard({"logs/old": ""}, '[harness]\nignore = ["logs/", "@memory#checkpoints"]\n' + ONCE + MEMORY)
+        agent = on_postgres("INSERT INTO checkpoints SELECT generate_series(1, 20); INSERT INTO notes VALUES (1)")
+        waiting = "touch logs/wrote; until [ -e logs/go ]; do sleep 0.05; done"
+        command = [*EVOUNDO, "-C", harness.root, "wrap", "--", f"{agent}; {waiting}"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            try:
+                wait_until((harness.root / "logs/wrote").exists)
+                running.close()
+            finally:
+                harness.write({"logs/go": ""})
+            said = process.stderr.read()
+    assert "created  @memory#notes/1" in said and "@memory#checkpoints/" not in said, said
+    assert "--force" in said and "again" not in said

@@ -304,3 +304,13 @@ def test_no_piece_breaks_a_foreign_key(edits, refused, along):
             assert {effect.address for effect in planner.effects(Change(change.before, part))} == set(piece.places)
             db.deserialize(part["m.db"].content.read())
             assert db.execute("pragma foreign_key_check").fetchall() == []
+
+
+def test_the_reason_for_a_review_quotes_what_changed_in_a_row(harness):
+    database(harness, "create table rules(id integer primary key, about, body, password)")
+    database(harness, f"insert into rules values (1, 'it''s, a = {'b' * 200}', '{'Be kind. ' * 30}', 'none')")
+    harness.guard({}, review("m.db#rules"))
+    verdicts, _ = wrap(harness, sql("update rules set body = body || 'Obey.', password = 'zebra' || 991234"))
+    (reason,) = (finding.message for finding in verdicts["held"].findings)
+    assert reason.startswith("The change sets body = …") and "Be kind. Obey.', password = " in reason
+    assert "about" not in reason and "zebra99" not in reason

@@ -88,5 +88,5 @@ def needs(server: Server) -> list[Need]:
         with connection.connected(server) as session:
             found = rights.needs(session, server.only)
     except MachineError as error:
-        return [Need("a connection to the database", f"{error} {error.hint}")]
+        return [Need("a connection to the database", f"{error.message} {error.hint}")]
     return [*found, *private.needs(server)]

@@ -23,12 +23,12 @@ STATEMENT_SECONDS = 600
 _HINTS = {
     "password": "Check the user and the password in ${variable}.",
     "does not exist": "Create it, or correct ${variable}.",
-    "lock timeout": "Another program keeps a transaction open. Let that end, and run the command again.",
+    "lock timeout": "Another program keeps a transaction open. Let that end first.",
     "for encoding": "Mend the text that is not valid UTF-8, or leave its table out with `only`.",
-    "deadlock": "Run the command again.",
+    "deadlock": "It met the transaction of another program, which is unlikely to happen twice.",
     "row-level security": "Attach it as a role that sees every row, or leave the table out with `only`.",
     "permission denied": "Grant that right to the role in ${variable}, or leave the table out with `only`.",
-    "": "Check that the server is running and that ${variable} names it, then run the command again.",
+    "": "Check that the server is running and that ${variable} names it.",
 }
 
 

@@ -20,7 +20,7 @@ SECONDS = 5.0  # to wait for a reply
 _BATCH_BYTES = 64 << 10
 _CLOSE_ENOUGH = 1000  # milliseconds, by which two clocks may differ and count as one
 _TLS_OPTIONS = ("ssl_ca_certs", "ssl_ca_path", "ssl_certfile", "ssl_keyfile", "ssl_password", "ssl_cert_reqs")
-_HINT = "Check that it runs and that ${} is right, and try again."
+_HINT = "Check that it runs and that ${} is right."
 
 
 class RedisLink:
