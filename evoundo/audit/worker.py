@@ -85,15 +85,20 @@ def _serve() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     gc.set_threshold(50_000)  # the trees of large files are many objects, and few of them are garbage
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # unwinds, so that a sandbox is cleared away
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    try:
-        with suppress(KeyboardInterrupt, EOFError, BrokenPipeError, pickle.UnpicklingError):
+    with suppress(KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, _unwind)
+        threading.Thread(target=_end_with_parent, daemon=True).start()
+        with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
             while True:
                 pickle.dump(judge(*pickle.load(sys.stdin.buffer)), answers)
                 answers.flush()
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        _unwind()
+
+
+def _unwind(*_: object) -> None:
+    """So that a sandbox is cleared away. It acts once: the parent's signal and the end of its pipe come together."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 def _end_with_parent() -> None:
