@@ -15,6 +15,7 @@ from evoundo.model.server import Server
 from evoundo.resources.redis.client import connection, edit
 from evoundo.resources.redis.image import RedisKey, ServerClock, opened
 
+pytest.importorskip("redis", reason="needs the extra `redis`")
 client = REDIS.client
 QUEUE = "XADD s 1-0 a 1; XADD s 2-0 b 2; XGROUP CREATE s g 0; XREADGROUP GROUP g w STREAMS s >"
 
