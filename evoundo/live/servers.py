@@ -20,7 +20,7 @@ from evoundo.model.errors import DamagedCopy, MachineError, ServerAway, is_no_ro
 from evoundo.model.scope import Scope
 from evoundo.model.server import Server, ServerImage, ServerResource
 from evoundo.model.state import Unread
-from evoundo.resources.spool import Spool
+from evoundo.resources.spool import Spool, file_of
 from evoundo.resources.table import SERVERS, server_named_by
 from evoundo.store import Store
 from evoundo.store.copies import Copies
@@ -86,11 +86,9 @@ class ServerScan:
     def _compare(self, resource: ServerResource, top: str, image: Content, name: str) -> str:
         """Notes what differs from the copy of this name, and returns the name of the copy that is up to date."""
         copies = self._store.copies
-        spool = None if image.path else Spool.of(image)
-        file = Path(spool.path if spool else str(image.path))
-        with copies.draft() as update:
+        with file_of(image) as file, copies.draft() as update:
             copy = copies.file(name) if name else update.with_suffix(".none")
-            found = resource.driver.compare(file, copy, update, ignored := self._scope.ignored_in(top))
+            found = resource.driver.compare(Path(file), copy, update, ignored := self._scope.ignored_in(top))
             if found.excerpts:
                 old, new = found.excerpts  # only the merger knows all that goes with an ignored place
                 old = (resource.merger.with_ignored_from(top, old, new, ignored) if ignored else None) or old

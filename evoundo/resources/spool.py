@@ -8,7 +8,8 @@ import shutil
 import tempfile
 import time
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -48,6 +49,13 @@ class Spool:
         if (size := os.path.getsize(self.path)) <= IN_MEMORY:
             return Content(Path(self.path).read_bytes())
         return Content.lazy(self.open, size=size, path=self.path)
+
+
+@contextmanager
+def file_of(content: Content) -> Iterator[str]:
+    """The path of a file that holds it, for reading: its own, or a temporary one."""
+    spool = None if content.path else Spool.of(content)
+    yield spool.path if spool else str(content.path)
 
 
 def content_at(path: str) -> Content:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -17,10 +16,9 @@ from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.resource import CopyComparison, Prepared
 from evoundo.resources.redis import merge
 from evoundo.resources.redis.image import opened
-from evoundo.resources.spool import Spool, content_at
+from evoundo.resources.spool import content_at
 from evoundo.resources.sqlite import driver as files
 from evoundo.resources.sqlite.pages import updates
-from evoundo.resources.sqlite.pages.snapshot import write_changed_pages
 
 apply_update, collect, compact, damage, expose = (
     files.apply_update,
@@ -34,7 +32,7 @@ apply_update, collect, compact, damage, expose = (
 def compare(live: Path, copy: Path, update: Path, ignored: IgnoredPlaces, *, wait: float = 0) -> CopyComparison:
     started, image, excerpts = time.process_time(), content_at(str(live)), None
     if is_updated := not copy.exists():
-        with _draft_of(update) as draft, image.open() as source, updates.create(draft) as target:
+        with files.writing_update(update) as draft, image.open() as source, updates.create(draft) as target:
             shutil.copyfileobj(source, target, 1 << 20)
     else:
         try:
@@ -63,21 +61,8 @@ def _write_update(copy: Path, update: Path, image: Content) -> bool:
                 edited.put(name, key)
             edited.clock = new.clock._replace(runs=old.clock.runs)
             content = edited.finish()
-    spool = None if content.path else Spool.of(content)
-    with _draft_of(update) as draft:
-        write_changed_pages(spool.path if spool else str(content.path), str(copy), draft, wait=files.BUSY_SECONDS)
+    files.write_update(copy, update, content)
     return True
-
-
-@contextmanager
-def _draft_of(update: Path) -> Iterator[str]:
-    draft = f"{update.absolute()}-{os.urandom(4).hex()}"
-    try:
-        yield draft
-        updates.sync(draft)
-        os.replace(draft, update)
-    finally:
-        updates.remove_all(draft)
 
 
 def read(live: Path) -> Content:

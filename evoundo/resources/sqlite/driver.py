@@ -22,7 +22,7 @@ from evoundo.model.errors import DamagedCopy, DamagedDataset, MachineError
 from evoundo.model.ignored_places import IgnoredPlaces
 from evoundo.model.resource import CopyComparison, Prepared
 from evoundo.resources.files.driver import expose
-from evoundo.resources.spool import Spool, content_at
+from evoundo.resources.spool import Spool, content_at, file_of
 from evoundo.resources.sqlite.errors import blame_machine
 from evoundo.resources.sqlite.pages import updates
 from evoundo.resources.sqlite.pages.damage import damage as damage_in
@@ -126,12 +126,23 @@ def update_for(copy: Path, update: Path, before: Content, after: Content) -> boo
     edited, _ = merge.merge(copy.name, before, after, kept := content_at(str(copy)), "force", forward=True)
     if edited is kept:
         return False
-    spool = None if edited.path else Spool.of(edited)
+    write_update(copy, update, edited)
+    return True
+
+
+def write_update(copy: Path, update: Path, image: Content) -> None:
+    """Writes and syncs the update that brings the copy to this image."""
+    with file_of(image) as file, writing_update(update) as draft:
+        write_changed_pages(file, str(copy), draft, wait=BUSY_SECONDS)
+
+
+@contextmanager
+def writing_update(update: Path) -> Iterator[str]:
+    """Yields a draft, which is synced and becomes the update unless the block raises."""
     with _draft_of(update) as draft:
-        write_changed_pages(spool.path if spool else str(edited.path), str(copy), draft, wait=BUSY_SECONDS)
+        yield draft
         updates.sync(draft)
         os.replace(draft, update)
-    return True
 
 
 @contextmanager
