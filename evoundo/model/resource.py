@@ -210,7 +210,8 @@ class DatasetOracle(Oracle, Protocol):
 class Prepared(Protocol):
     """An edit that has been made under the dataset's own lock. Unless it is committed, it is rolled back."""
 
-    conflicts: tuple[Obstacle, ...]
+    @property
+    def conflicts(self) -> tuple[Obstacle, ...]: ...
 
     def commit(self) -> None: ...
 

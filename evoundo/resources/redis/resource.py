@@ -1,8 +1,6 @@
 """The row of Redis in the table of resources."""
 
 import os
-import sys
-from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
@@ -11,20 +9,15 @@ from evoundo.model.errors import MachineError, install_hint
 from evoundo.model.resource import DatasetDriver, DatasetMerger, DatasetOracle
 from evoundo.model.server import ServerClient
 from evoundo.resources.redis.urls import PORT, parsed
+from evoundo.resources.server_row import ServerRow
 from evoundo.resources.sqlite.stamps import stamp
 
 
-class RedisResource:
-    kind, letter, largest = "redis", "r", sys.maxsize
+class RedisResource(ServerRow):
+    kind, letter = "redis", "r"
     noun, title = "database", "Redis database"
-    suffixes: tuple[str, ...] = ()
-    companions: tuple[str, ...] = ()
-    lock_companions: tuple[str, ...] = ()
     schemes: tuple[str, ...] = ("redis", "rediss", "valkey", "valkeys", "unix")
     default_port = PORT
-
-    def recognises(self, header: bytes, has_companion: Callable[[str], bool]) -> bool:
-        return False
 
     def stamp(self, live: Path) -> str:
         return stamp(str(live))
